@@ -1,0 +1,1 @@
+//! A sandboxed execution supervisor with flow-labelled I/O.
