@@ -1,1 +1,4 @@
 //! A sandboxed execution supervisor with flow-labelled I/O.
+
+pub mod label;
+pub mod policy;

@@ -1,0 +1,46 @@
+//! The policies that ship inside the binary.
+
+use std::path::Path;
+
+use super::{Names, PathSet, Policy, Source};
+use crate::label::Label;
+
+const BUILTIN: &[(&str, &str)] = &[("default", include_str!("../../policies/default.toml"))];
+
+impl Policy {
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        BUILTIN.iter().map(|(name, _)| *name)
+    }
+
+    pub fn builtin_text(name: &str) -> Option<&'static str> {
+        BUILTIN
+            .iter()
+            .find(|(own, _)| own.eq_ignore_ascii_case(name))
+            .map(|(_, text)| *text)
+    }
+
+    /// Nothing if there is no such policy, or if it needs `home` and there is none.
+    pub fn builtin(name: &str, home: Option<&Path>) -> Option<Self> {
+        Self::parse(Self::builtin_text(name)?, name, home).ok()
+    }
+
+    /// The policy for a call that names none.
+    pub fn standard(home: Option<&Path>) -> Self {
+        Self::builtin("default", home).unwrap_or_else(Self::withhold_everything)
+    }
+
+    /// What a build with a broken default policy enforces.
+    fn withhold_everything() -> Self {
+        let everything = Source {
+            id: "unreadable-policy".to_owned(),
+            paths: PathSet::everything(),
+            label: Label::unreadable(),
+            names: Names::Labelled,
+            stand_in: None,
+        };
+        Self {
+            sources: vec![everything],
+            ..Self::blank("default", "")
+        }
+    }
+}

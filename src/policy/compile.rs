@@ -1,0 +1,217 @@
+//! From a policy as written to one that can be enforced, refusing what could not work as meant.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use super::file::{NetworkTable, PolicyFile, ReleaseTable, SourceTable};
+use super::judge::{Sinks, boundary_atom, ceiling};
+use super::{
+    At, Document, Mode, Names, NetworkSink, PathSet, PatternError, Policy, PolicyError, Release,
+    Source,
+};
+use crate::label::{Rule, Rules};
+
+pub(super) fn policy(document: &Document, home: Option<&Path>) -> Result<Policy, PolicyError> {
+    let file = read(document)?;
+    check_ids(document, &file)?;
+    let blank = Policy::blank(&document.name, &document.text);
+    let mode = file.mode.as_deref().copied().unwrap_or(blank.mode);
+    let workspace = &file.sinks.workspace;
+    let optional = |patterns: &Option<_>| match patterns {
+        Some(patterns) => paths(document, patterns),
+        None => Ok(PathSet::default()),
+    };
+    Ok(Policy {
+        mode,
+        above_ceiling: file.above_ceiling.unwrap_or(blank.above_ceiling),
+        environment: file.environment.compile(document, home)?,
+        sources: (file.source.iter())
+            .map(|table| source(document, table))
+            .collect::<Result<_, _>>()?,
+        protect: optional(&workspace.protect)?,
+        rebuildable: optional(&workspace.rebuildable)?,
+        network: (file.sinks.network.iter().enumerate())
+            .map(|(index, table)| network(document, table, index, mode))
+            .collect::<Result<_, _>>()?,
+        exchange: Rules::new(file.exchange.iter().map(|rule| Rule::clone(rule)).collect()),
+        releases: (file.release.iter())
+            .map(|table| release(document, table))
+            .collect::<Result<_, _>>()?,
+        limits: file.limits.compile(document)?,
+        unmediated_networks: file
+            .runtime
+            .accept_networks
+            .iter()
+            .map(|name| String::clone(name))
+            .collect(),
+        default_runtime: file.runtime.default,
+        sinks: Sinks::new(&file.sinks),
+        ..blank
+    })
+}
+
+fn read(document: &Document) -> Result<PolicyFile, PolicyError> {
+    let file: PolicyFile = document
+        .parse()
+        .map_err(|error| match error.message.as_str() {
+            "missing key `version`" => (document.error(0..0, &error.message))
+                .with_help("begin the file with `version = 1`"),
+            _ => error,
+        })?;
+    if *file.version != 1 {
+        return Err(document
+            .error(
+                file.version.span(),
+                format!("unknown policy version `{}`", *file.version),
+            )
+            .with_help("this flowlock reads `version = 1`"));
+    }
+    Ok(file)
+}
+
+/// Verdicts name their rules by id, so no two rules of any kind may share one.
+fn check_ids(document: &Document, file: &PolicyFile) -> Result<(), PolicyError> {
+    let named = (file.source.iter().map(|table| &table.id))
+        .chain(
+            file.sinks
+                .network
+                .iter()
+                .filter_map(|table| table.id.as_ref()),
+        )
+        .chain(file.release.iter().map(|table| &table.id));
+    let mut ids: Vec<_> = (named.map(|id| (id.as_str(), id.span())))
+        .chain(
+            file.exchange
+                .iter()
+                .map(|rule| (rule.id.as_str(), rule.span())),
+        )
+        .collect();
+    ids.sort_by_key(|(_, span)| span.start);
+    let mut seen = BTreeMap::new();
+    for (id, span) in ids {
+        let reserved = id.starts_with("sinks.") || id.starts_with("exchange.");
+        if id.trim().is_empty() || id.contains(char::is_control) || reserved {
+            return Err(document
+                .error(span, format!("`{id}` cannot be an id"))
+                .with_help(
+                    "use a short name on one line that does not begin with `sinks.` or `exchange.`",
+                ));
+        }
+        if let Some(first) = seen.insert(id, span.start) {
+            let line = document.line_of(first);
+            return Err(document
+                .error(
+                    span,
+                    format!("the id `{id}` is already used on line {line}"),
+                )
+                .with_help("give each rule an id of its own"));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn misfit(document: &Document, span: Range<usize>, error: PatternError) -> PolicyError {
+    document.error(span, error.message).with_help(error.fix)
+}
+
+fn paths(document: &Document, patterns: &At<Vec<At<String>>>) -> Result<PathSet, PolicyError> {
+    let mut set = PathSet::default();
+    for pattern in patterns.iter() {
+        set.push(pattern)
+            .map_err(|error| misfit(document, pattern.span(), error))?;
+    }
+    if set.is_empty() && !patterns.is_empty() {
+        return Err(document
+            .error(
+                patterns.span(),
+                "these patterns only exclude, so they never match",
+            )
+            .with_help("add a pattern without `!`, such as `/workspace/**`"));
+    }
+    Ok(set)
+}
+
+fn source(document: &Document, table: &SourceTable) -> Result<Source, PolicyError> {
+    if table.paths.is_empty() {
+        return Err(document
+            .error(
+                table.paths.span(),
+                format!("the source `{}` has no paths", *table.id),
+            )
+            .with_help("add a pattern such as `/workspace/**/.env`"));
+    }
+    let is_bare = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(['/', '\0']);
+    if let Some(name) = table.stand_in.as_ref().filter(|name| !is_bare(name)) {
+        return Err(document
+            .error(
+                name.span(),
+                format!("the stand-in `{}` is not a bare file name", **name),
+            )
+            .with_help("name a file in the same directory as the source, such as `.env.example`"));
+    }
+    Ok(Source {
+        id: String::clone(&table.id),
+        paths: paths(document, &table.paths)?,
+        label: table.confidentiality.label(),
+        names: table.names.unwrap_or(Names::Public),
+        stand_in: table.stand_in.as_deref().cloned(),
+    })
+}
+
+fn network(
+    document: &Document,
+    table: &NetworkTable,
+    index: usize,
+    mode: Mode,
+) -> Result<NetworkSink, PolicyError> {
+    if table.hosts.is_empty() {
+        return Err(document
+            .error(table.hosts.span(), "this network rule has no hosts")
+            .with_help("add one such as `example.com:443`"));
+    }
+    if mode == Mode::EnforceStrict && table.confidentiality.is_none() {
+        return Err(document
+            .error(
+                table.hosts.span(),
+                "`enforce-strict` needs a label for what these hosts send",
+            )
+            .with_help("add `confidentiality = [\"web\"]`, or `confidentiality = []` for public"));
+    }
+    let mut boundary = vec![boundary_atom("network")];
+    boundary.extend(table.boundary.iter().flat_map(|atoms| atoms.0.clone()));
+    Ok(NetworkSink {
+        id: table
+            .id
+            .as_deref()
+            .cloned()
+            .unwrap_or_else(|| format!("sinks.network[{index}]")),
+        hosts: (table.hosts.iter())
+            .map(|host| {
+                host.parse()
+                    .map_err(|error| misfit(document, host.span(), error))
+            })
+            .collect::<Result<_, _>>()?,
+        ceiling: ceiling(table.ceiling.as_deref(), table.admit_types.as_deref()),
+        confidentiality: table
+            .confidentiality
+            .as_ref()
+            .map(|atoms| atoms.label())
+            .unwrap_or_default(),
+        boundary,
+    })
+}
+
+fn release(document: &Document, table: &ReleaseTable) -> Result<Release, PolicyError> {
+    if *table.bits == 0 {
+        return Err(document
+            .error(table.bits.span(), "a budget of `0` bits releases nothing")
+            .with_help("allow at least 1, or remove the rule"));
+    }
+    Ok(Release {
+        id: String::clone(&table.id),
+        channel: table.channel,
+        ceiling: ceiling(Some(&table.ceiling), table.admit_types.as_deref()),
+        bits: *table.bits,
+    })
+}

@@ -1,0 +1,163 @@
+//! The text of a policy or test file, and errors that point into it.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use miette::{Diagnostic, NamedSource, SourceSpan};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::label::printable;
+
+/// A fault in a policy or test file, with its place.
+#[derive(Clone, Debug, thiserror::Error, Diagnostic)]
+#[error("{}:{line}: {message}", .file.name())]
+pub struct PolicyError {
+    pub message: String,
+    pub line: usize,
+    #[help]
+    pub help: Option<String>,
+    #[source_code]
+    file: Arc<NamedSource<String>>,
+    #[label("here")]
+    span: SourceSpan,
+}
+
+impl PolicyError {
+    #[must_use]
+    pub fn with_help(mut self, help: impl AsRef<str>) -> Self {
+        self.help = Some(printable(help.as_ref()));
+        self
+    }
+}
+
+/// A value with its place in the file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct At<T>(toml::Spanned<T>);
+
+impl<T> At<T> {
+    pub fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+}
+
+impl<T> Deref for At<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.get_ref()
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for At<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// A file's text, the same whichever editor saved it.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub name: String,
+    pub text: String,
+}
+
+impl Document {
+    pub const MAX_BYTES: usize = 1 << 20;
+
+    pub fn new(text: &str, name: &str) -> Result<Self, PolicyError> {
+        let name = name.to_owned();
+        if text.len() > Self::MAX_BYTES {
+            let empty = Self {
+                name,
+                text: String::new(),
+            };
+            return Err(empty.error(0..0, "the file is larger than 1 MiB"));
+        }
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Ok(Self { name, text })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, PolicyError> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.misread(error.span().unwrap_or(0..0), error.message()))
+    }
+
+    pub fn line_of(&self, offset: usize) -> usize {
+        1 + self
+            .text
+            .bytes()
+            .take(offset)
+            .filter(|&byte| byte == b'\n')
+            .count()
+    }
+
+    pub fn error(&self, span: Range<usize>, message: impl AsRef<str>) -> PolicyError {
+        // The excerpt goes to a terminal. Keep the length, which the span counts on.
+        let mut excerpt = String::with_capacity(self.text.len());
+        for character in self.text.chars() {
+            if character.is_control() && !matches!(character, '\n' | '\t') {
+                excerpt.push_str(&"?".repeat(character.len_utf8()));
+            } else {
+                excerpt.push(character);
+            }
+        }
+        PolicyError {
+            message: printable(message.as_ref()),
+            line: self.line_of(span.start),
+            help: None,
+            file: Arc::new(NamedSource::new(printable(&self.name), excerpt)),
+            span: span.into(),
+        }
+    }
+
+    /// An error from serde, put in the words of a configuration file and given a suggestion.
+    pub(super) fn misread(&self, span: Range<usize>, message: &str) -> PolicyError {
+        for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+            let parts = message
+                .strip_prefix(prefix)
+                .and_then(|rest| rest.rsplit_once("`, expected"));
+            if let Some((word, expected)) = parts {
+                let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+                let error = self.error(span, format!("unknown {noun} `{word}`"));
+                return error.with_help(suggest(word, &known));
+            }
+        }
+        let message = (message.replace("missing field", "missing key"))
+            .replace("expected a sequence", "expected a list in square brackets")
+            .replace("invalid type: sequence", "invalid type: list")
+            .replace("invalid type: map", "invalid type: table");
+        self.error(span, message)
+    }
+}
+
+/// The one of `known` that `word` is most likely a slip for.
+pub(super) fn closest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let distance = |other: &str| strsim::osa_distance(&word, &other.to_lowercase());
+    let near = |other: &&str| word.len().abs_diff(other.len()) <= 4 && word.len() <= 256;
+    let best = known
+        .iter()
+        .copied()
+        .filter(near)
+        .min_by_key(|other| distance(other))?;
+    (distance(best) <= (best.len() / 3).clamp(1, 4)).then_some(best)
+}
+
+pub(super) fn suggest(word: &str, known: &[&str]) -> String {
+    match closest(word, known) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    }
+}

@@ -1,0 +1,143 @@
+//! The policy: what carries a label, and where each label may flow.
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::indexing_slicing
+    )
+)]
+
+mod builtin;
+mod compile;
+mod document;
+mod environment;
+mod file;
+mod fork;
+mod glob;
+mod hosts;
+mod judge;
+mod keyword;
+mod limits;
+mod paths;
+
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::label::{Atom, Ceiling, Label, Rules};
+
+pub use document::{At, Document, PolicyError};
+pub use environment::Environment;
+pub use glob::PatternError;
+pub use hosts::HostPattern;
+pub use judge::Judgement;
+use judge::Sinks;
+pub use keyword::{AboveCeiling, Mode, Names, ReleaseChannel, Sink};
+pub use limits::Limits;
+pub use paths::PathSet;
+
+/// The type of the integrity atom that the supervisor mints for a value whose text is sealed.
+pub const INJECTION_SAFE: &str = "https://commonfabric.org/cfc/atom/InjectionSafe";
+/// The type of the atom that some harnesses put on every command.
+pub const PROMPT_SLOT_INFLUENCE: &str = "https://commonfabric.org/cfc/atom/PromptSlotInfluence";
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The file or built-in name, for messages.
+    pub name: String,
+    /// The source, without a byte-order mark and with LF line ends.
+    pub text: String,
+    /// The SHA-256 of `text`, in hex.
+    pub digest: String,
+    pub mode: Mode,
+    pub above_ceiling: AboveCeiling,
+    pub environment: Environment,
+    pub sources: Vec<Source>,
+    /// Changes here are held while the rest land.
+    pub protect: PathSet,
+    /// The last writer wins here, where elsewhere it would be a conflict.
+    pub rebuildable: PathSet,
+    pub network: Vec<NetworkSink>,
+    pub exchange: Rules,
+    pub releases: Vec<Release>,
+    pub limits: Limits,
+    /// Networks that flowlock does not mediate, but that the policy accepts by name.
+    pub unmediated_networks: Vec<String>,
+    pub default_runtime: Option<String>,
+    sinks: Sinks,
+}
+
+/// Paths whose content carries a label.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub id: String,
+    pub paths: PathSet,
+    pub label: Label,
+    pub names: Names,
+    /// The file beside a match that is served in its place under `mask`.
+    pub stand_in: Option<String>,
+}
+
+/// Hosts that a command may reach.
+#[derive(Clone, Debug)]
+pub struct NetworkSink {
+    /// The rule's name in judgements: its `id`, or else `sinks.network[N]`, counted from 0.
+    pub id: String,
+    pub hosts: Vec<HostPattern>,
+    /// What may be sent there.
+    pub ceiling: Ceiling,
+    /// The label of what comes back.
+    pub confidentiality: Label,
+    boundary: Vec<Atom>,
+}
+
+/// A few bits above the ceiling, from a budget for each conversation.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub id: String,
+    pub channel: ReleaseChannel,
+    pub ceiling: Ceiling,
+    pub bits: u32,
+}
+
+impl Policy {
+    /// Reads a TOML policy. `name` is for messages, and `home` stands for `~`.
+    pub fn parse(text: &str, name: &str, home: Option<&Path>) -> Result<Self, PolicyError> {
+        compile::policy(&Document::new(text, name)?, home)
+    }
+
+    /// The JSON Schema of a policy file.
+    pub fn schema() -> schemars::Schema {
+        schemars::schema_for!(file::PolicyFile)
+    }
+
+    /// A policy with no rules, whose sinks admit only public data.
+    fn blank(name: &str, text: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            text: text.to_owned(),
+            digest: hex::encode(Sha256::digest(text)),
+            mode: Mode::EnforceExplicit,
+            above_ceiling: AboveCeiling::Track,
+            environment: Environment::default(),
+            sources: Vec::new(),
+            protect: PathSet::default(),
+            rebuildable: PathSet::default(),
+            network: Vec::new(),
+            exchange: Rules::default(),
+            releases: Vec::new(),
+            limits: Limits::default(),
+            unmediated_networks: Vec::new(),
+            default_runtime: None,
+            sinks: Sinks::closed(),
+        }
+    }
+}
+
+impl NetworkSink {
+    pub fn serves(&self, host: &str, port: u16) -> bool {
+        self.hosts.iter().any(|pattern| pattern.matches(host, port))
+    }
+}
