@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use serde_json::json;
+
 use super::{Atom, Clause, Label, printable};
 
 /// What a sink admits. The default admits only the public label.
@@ -52,12 +54,19 @@ impl Ceiling {
                 && (clause.alternatives().any(named) || self.compound.iter().any(entailed))
     }
 
-    pub fn admits_type(&self, name: &str) -> bool {
-        self.any || self.types.contains(name)
+    fn admits_type_of(&self, atom: &Atom) -> bool {
+        atom.kind().is_some_and(|name| self.types.contains(name))
     }
 
-    fn admits_type_of(&self, atom: &Atom) -> bool {
-        atom.kind().is_some_and(|name| self.admits_type(name))
+    /// One admitted clause for each entry, by which two ceilings can be compared.
+    pub fn examples(&self) -> impl Iterator<Item = Clause> {
+        (self.atoms.iter().map(|atom| Clause::from(atom.clone())))
+            .chain(self.compound.iter().cloned())
+            .chain(
+                self.types
+                    .iter()
+                    .map(|name| Clause::new(&json!({ "type": name }))),
+            )
     }
 
     /// The clauses of `label` that are not admitted: public if it fits.

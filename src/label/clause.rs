@@ -40,9 +40,15 @@ impl Clause {
 }
 
 /// The alternatives of an object whose one key is `anyOf`, holding an array.
-pub(super) fn any_of(value: &Value) -> Option<&[Value]> {
+pub fn any_of(value: &Value) -> Option<&[Value]> {
     let fields = value.as_object().filter(|fields| fields.len() == 1)?;
     Some(fields.get("anyOf")?.as_array()?)
+}
+
+impl From<Atom> for Clause {
+    fn from(atom: Atom) -> Self {
+        Self(BTreeSet::from([atom]))
+    }
 }
 
 impl fmt::Display for Clause {

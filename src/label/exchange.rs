@@ -1,6 +1,7 @@
 //! Applying exchange rules to a label until nothing changes.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use super::matching::{Bindings, Budget};
 use super::{Atom, Clause, Effect, Rule, Scope};
@@ -40,6 +41,23 @@ pub struct Step {
 pub enum Change {
     Added(Vec<Atom>),
     Dropped,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            rule,
+            matched,
+            change,
+        } = self;
+        match change {
+            Change::Dropped => write!(f, "{rule} drops {matched}"),
+            Change::Added(atoms) => {
+                let atoms: Vec<_> = atoms.iter().map(Atom::to_string).collect();
+                write!(f, "{rule} adds {} beside {matched}", atoms.join(" and "))
+            }
+        }
+    }
 }
 
 /// The rules did not settle, so the label stands as it was and fits nowhere.

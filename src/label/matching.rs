@@ -86,12 +86,13 @@ impl Budget {
 }
 
 /// The name in an object whose one key is `var`, holding a string that is not empty.
-fn variable(value: &Value) -> Option<&str> {
+pub fn variable(value: &Value) -> Option<&str> {
     let fields = value.as_object().filter(|fields| fields.len() == 1)?;
     fields.get("var")?.as_str().filter(|name| !name.is_empty())
 }
 
-fn is_malformed(value: &Value) -> bool {
+/// Whether `value` has a `var` key without being a variable. It then matches nothing.
+pub fn is_malformed(value: &Value) -> bool {
     value.get("var").is_some() && variable(value).is_none()
 }
 

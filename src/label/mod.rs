@@ -15,7 +15,11 @@ mod clause;
 mod exchange;
 mod history;
 mod matching;
+#[cfg(test)]
+mod model;
 mod rule;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -30,9 +34,10 @@ use serde_json::Value;
 
 pub use atom::{Atom, MAX_DEPTH, printable};
 pub use ceiling::Ceiling;
-pub use clause::Clause;
+pub use clause::{Clause, any_of};
 pub use exchange::{Change, Evidence, Exhausted, FUEL, Rewrite, Rules, Step};
 pub use history::History;
+pub use matching::{is_malformed, variable};
 pub use rule::{Effect, Guards, Rule, Scope};
 
 /// An AND of clauses: a reader must be admitted by every one. The default is public.

@@ -5,7 +5,18 @@ use std::path::Path;
 use super::{Names, PathSet, Policy, Source};
 use crate::label::Label;
 
-const BUILTIN: &[(&str, &str)] = &[("default", include_str!("../../policies/default.toml"))];
+const BUILTIN: &[(&str, &str)] = &[
+    ("default", include_str!("../../policies/default.toml")),
+    ("observe", include_str!("../../policies/observe.toml")),
+    ("strict", include_str!("../../policies/strict.toml")),
+    ("cf-harness", include_str!("../../policies/cf-harness.toml")),
+    (
+        "untrusted-inbox",
+        include_str!("../../policies/untrusted-inbox.toml"),
+    ),
+    ("node", include_str!("../../policies/node.toml")),
+    ("rust", include_str!("../../policies/rust.toml")),
+];
 
 impl Policy {
     pub fn builtin_names() -> impl Iterator<Item = &'static str> {
@@ -37,6 +48,7 @@ impl Policy {
             label: Label::unreadable(),
             names: Names::Labelled,
             stand_in: None,
+            inherited: false,
         };
         Self {
             sources: vec![everything],

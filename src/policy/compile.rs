@@ -12,9 +12,16 @@ use super::{
 };
 use crate::label::{Rule, Rules};
 
+const MAX_RULES: usize = 1000;
+
 pub(super) fn policy(document: &Document, home: Option<&Path>) -> Result<Policy, PolicyError> {
     let file = read(document)?;
-    check_ids(document, &file)?;
+    let inherited = if file.default_sources {
+        default_sources()
+    } else {
+        Vec::new()
+    };
+    check_ids(document, &file, &inherited)?;
     let blank = Policy::blank(&document.name, &document.text);
     let mode = file.mode.as_deref().copied().unwrap_or(blank.mode);
     let workspace = &file.sinks.workspace;
@@ -28,6 +35,7 @@ pub(super) fn policy(document: &Document, home: Option<&Path>) -> Result<Policy,
         environment: file.environment.compile(document, home)?,
         sources: (file.source.iter())
             .map(|table| source(document, table))
+            .chain(inherited.into_iter().map(Ok))
             .collect::<Result<_, _>>()?,
         protect: optional(&workspace.protect)?,
         rebuildable: optional(&workspace.rebuildable)?,
@@ -70,8 +78,22 @@ fn read(document: &Document) -> Result<PolicyFile, PolicyError> {
     Ok(file)
 }
 
+fn default_sources() -> Vec<Source> {
+    let sources = Policy::standard(None).sources.into_iter();
+    sources
+        .map(|source| Source {
+            inherited: true,
+            ..source
+        })
+        .collect()
+}
+
 /// Verdicts name their rules by id, so no two rules of any kind may share one.
-fn check_ids(document: &Document, file: &PolicyFile) -> Result<(), PolicyError> {
+fn check_ids(
+    document: &Document,
+    file: &PolicyFile,
+    inherited: &[Source],
+) -> Result<(), PolicyError> {
     let named = (file.source.iter().map(|table| &table.id))
         .chain(
             file.sinks
@@ -88,6 +110,14 @@ fn check_ids(document: &Document, file: &PolicyFile) -> Result<(), PolicyError> 
         )
         .collect();
     ids.sort_by_key(|(_, span)| span.start);
+    if let Some((_, span)) = ids.get(MAX_RULES) {
+        return Err(document
+            .error(
+                span.clone(),
+                format!("the policy has more than {MAX_RULES} rules"),
+            )
+            .with_help("give one source many `paths`, and one exchange rule variables"));
+    }
     let mut seen = BTreeMap::new();
     for (id, span) in ids {
         let reserved = id.starts_with("sinks.") || id.starts_with("exchange.");
@@ -97,6 +127,14 @@ fn check_ids(document: &Document, file: &PolicyFile) -> Result<(), PolicyError> 
                 .with_help(
                     "use a short name on one line that does not begin with `sinks.` or `exchange.`",
                 ));
+        }
+        if inherited.iter().any(|source| source.id == id) {
+            return Err(document
+                .error(
+                    span,
+                    format!("the id `{id}` is already used by `defaultSources`"),
+                )
+                .with_help("give this rule another id"));
         }
         if let Some(first) = seen.insert(id, span.start) {
             let line = document.line_of(first);
@@ -156,6 +194,7 @@ fn source(document: &Document, table: &SourceTable) -> Result<Source, PolicyErro
         label: table.confidentiality.label(),
         names: table.names.unwrap_or(Names::Public),
         stand_in: table.stand_in.as_deref().cloned(),
+        inherited: false,
     })
 }
 

@@ -104,6 +104,17 @@ impl Document {
     }
 
     pub fn error(&self, span: Range<usize>, message: impl AsRef<str>) -> PolicyError {
+        PolicyError {
+            message: printable(message.as_ref()),
+            line: self.line_of(span.start),
+            help: None,
+            file: self.excerpts(),
+            span: span.into(),
+        }
+    }
+
+    /// The text from which a report quotes.
+    pub(super) fn excerpts(&self) -> Arc<NamedSource<String>> {
         // The excerpt goes to a terminal. Keep the length, which the span counts on.
         let mut excerpt = String::with_capacity(self.text.len());
         for character in self.text.chars() {
@@ -113,13 +124,7 @@ impl Document {
                 excerpt.push(character);
             }
         }
-        PolicyError {
-            message: printable(message.as_ref()),
-            line: self.line_of(span.start),
-            help: None,
-            file: Arc::new(NamedSource::new(printable(&self.name), excerpt)),
-            span: span.into(),
-        }
+        Arc::new(NamedSource::new(printable(&self.name), excerpt))
     }
 
     /// An error from serde, put in the words of a configuration file and given a suggestion.

@@ -23,6 +23,9 @@ pub(super) struct PolicyFile {
     pub mode: Option<At<Mode>>,
     /// For calls that do not say. The default is `track`.
     pub above_ceiling: Option<AboveCeiling>,
+    /// Add the default policy's sources: `.env` files, private keys and credentials are `secret`.
+    #[serde(default)]
+    pub default_sources: bool,
     #[serde(default)]
     pub environment: EnvironmentTable,
     #[serde(default)]

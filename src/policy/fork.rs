@@ -49,6 +49,7 @@ impl Policy {
                 label,
                 names: Names::Public,
                 stand_in: None,
+                inherited: false,
             });
         }
         Ok(policy)

@@ -27,6 +27,11 @@ impl HostPattern {
             None => false,
         }
     }
+
+    /// Whether this matches all that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self == other || self.wildcard && self.matches(&other.host, other.port)
+    }
 }
 
 /// One spelling for each host, and none for what is not a host.

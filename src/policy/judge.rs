@@ -1,10 +1,12 @@
 //! Deciding whether a label may flow to a sink.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::file::{CeilingValue, SinkTable, SinksTable};
-use super::{NetworkSink, Policy, Release, ReleaseChannel, Sink};
+use super::{NetworkSink, Policy, Release, ReleaseChannel, Sink, Source};
 use crate::label::{Atom, Ceiling, Evidence, Exhausted, Label, Rewrite};
 
 const BOUNDARY_CONTEXT: &str = "https://commonfabric.org/cfc/atom/BoundaryContext";
@@ -141,6 +143,19 @@ impl Policy {
         let outlet = self.sinks.get(release.channel.sink());
         let ceilings = [&release.ceiling, &outlet.ceiling];
         self.decide(label, integrity, &outlet.boundary, &ceilings, &release.id)
+    }
+
+    /// The label that a command takes by reading `path`, and the sources that give it.
+    pub fn label_of(&self, path: &Path) -> (Label, Vec<&Source>) {
+        let sources: Vec<_> = self
+            .sources
+            .iter()
+            .filter(|source| source.paths.matches(path))
+            .collect();
+        let label = sources
+            .iter()
+            .fold(Label::default(), |label, source| label.join(&source.label));
+        (label, sources)
     }
 
     pub fn release_admits(&self, release: &Release, label: &Label) -> bool {

@@ -44,6 +44,8 @@ macro_rules! keywords {
     };
 }
 
+pub(super) use keywords;
+
 keywords! {
     /// How much of the policy is enforced.
     Mode {
@@ -108,7 +110,7 @@ keywords! {
 }
 
 impl Sink {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: &[Self] = &[
         Self::Model,
         Self::Stdout,
         Self::Stderr,

@@ -13,6 +13,8 @@ mod builtin;
 mod compile;
 mod document;
 mod environment;
+mod eval;
+mod explain;
 mod file;
 mod fork;
 mod glob;
@@ -20,7 +22,11 @@ mod hosts;
 mod judge;
 mod keyword;
 mod limits;
+mod lint;
 mod paths;
+pub mod suite;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -30,18 +36,26 @@ use crate::label::{Atom, Ceiling, Label, Rules};
 
 pub use document::{At, Document, PolicyError};
 pub use environment::Environment;
+pub use eval::{Answer, Query};
+pub use explain::{Flow, PathFacts};
 pub use glob::PatternError;
 pub use hosts::HostPattern;
 pub use judge::Judgement;
 use judge::Sinks;
 pub use keyword::{AboveCeiling, Mode, Names, ReleaseChannel, Sink};
 pub use limits::Limits;
+pub use lint::{Survey, Warning, WarningCode};
 pub use paths::PathSet;
 
 /// The type of the integrity atom that the supervisor mints for a value whose text is sealed.
 pub const INJECTION_SAFE: &str = "https://commonfabric.org/cfc/atom/InjectionSafe";
 /// The type of the atom that some harnesses put on every command.
 pub const PROMPT_SLOT_INFLUENCE: &str = "https://commonfabric.org/cfc/atom/PromptSlotInfluence";
+
+/// The integrity atom of a value whose text is sealed.
+pub fn sealed() -> serde_json::Value {
+    serde_json::json!({ "type": INJECTION_SAFE })
+}
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -78,6 +92,8 @@ pub struct Source {
     pub names: Names,
     /// The file beside a match that is served in its place under `mask`.
     pub stand_in: Option<String>,
+    /// Whether it came from the default policy, through `defaultSources`.
+    pub inherited: bool,
 }
 
 /// Hosts that a command may reach.
@@ -106,6 +122,11 @@ impl Policy {
     /// Reads a TOML policy. `name` is for messages, and `home` stands for `~`.
     pub fn parse(text: &str, name: &str, home: Option<&Path>) -> Result<Self, PolicyError> {
         compile::policy(&Document::new(text, name)?, home)
+    }
+
+    /// The network rule for a host: the first that names it.
+    pub fn network_for(&self, host: &str, port: u16) -> Option<&NetworkSink> {
+        self.network.iter().find(|sink| sink.serves(host, port))
     }
 
     /// The JSON Schema of a policy file.

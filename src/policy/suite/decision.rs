@@ -1,0 +1,196 @@
+//! Decision cases: a label and a sink, with no container.
+
+use std::path::{Component, Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Outcome, PROTECT, REBUILDABLE};
+use crate::label::Label;
+use crate::policy::file::Atoms;
+use crate::policy::keyword::keywords;
+use crate::policy::{HostPattern, Judgement, Policy, Sink, sealed};
+
+/// The rule that denies a host which no network rule names.
+const UNLISTED: &str = "sinks.network";
+const CONFLICT: &str = "conflict";
+
+keywords! {
+    Target {
+        Model = "model",
+        Stdout = "stdout",
+        Stderr = "stderr",
+        Exit = "exit",
+        Workspace = "workspace",
+        Network = "network",
+    }
+}
+
+keywords! {
+    Verdict {
+        Released = "released",
+        Withheld = "withheld",
+        Landed = "landed",
+        Held = "held",
+    }
+}
+
+/// Asks where a label may flow. The answer does not depend on the policy's mode.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a `[[decision]]` table")]
+pub struct DecisionCase {
+    pub name: String,
+    /// Atoms that the call starts with.
+    #[serde(default)]
+    labels: Atoms,
+    /// Paths that it reads, as the command sees them.
+    #[serde(default)]
+    reads: Vec<PathBuf>,
+    /// Hosts, as `host:port`, from which it has had a reply.
+    #[serde(default)]
+    fetches: Vec<String>,
+    /// Whether the data is a pattern's result with its text sealed.
+    #[serde(default)]
+    sealed: bool,
+    /// Whether the conversation has budget left, so that release rules apply.
+    #[serde(default)]
+    budget: bool,
+    sink: Target,
+    /// For `network`: the `host:port` that it sends to.
+    host: Option<String>,
+    /// For `workspace`: the path that it changes.
+    writes: Option<PathBuf>,
+    /// For `workspace`: whether the host changed that path meanwhile.
+    #[serde(default)]
+    conflict: bool,
+    /// `landed` or `held` for the workspace, otherwise `released` or `withheld`.
+    verdict: Verdict,
+    /// A rule that must take part: a source, an exchange rule, or the one that decides.
+    rule: Option<String>,
+}
+
+impl DecisionCase {
+    /// How to fix the case, if it cannot mean anything as it stands.
+    pub(super) fn flaw(&self) -> Option<String> {
+        let lands = self.sink == Target::Workspace;
+        let plain = |path: &Path| {
+            path.is_absolute() && !path.components().any(|part| part == Component::ParentDir)
+        };
+        let fix = if lands != matches!(self.verdict, Verdict::Landed | Verdict::Held) {
+            "expect `landed` or `held` of the workspace, and `released` or `withheld` of other sinks"
+        } else if self.host.is_some() != (self.sink == Target::Network) {
+            "`host` and `sink = \"network\"` go together"
+        } else if self.writes.is_some() && !lands || self.conflict && self.writes.is_none() {
+            "`writes` needs `sink = \"workspace\"`, and `conflict` needs `writes`"
+        } else if self.sealed && self.sink != Target::Model {
+            "only a pattern's result is sealed, so use `sink = \"model\"`"
+        } else if !self
+            .reads
+            .iter()
+            .chain(&self.writes)
+            .all(|path| plain(path))
+        {
+            "write each path in full, as in `/workspace/.env`"
+        } else if !self
+            .fetches
+            .iter()
+            .chain(&self.host)
+            .all(|host| endpoint(host).is_some())
+        {
+            "write each host with its port, as in `example.com:443`"
+        } else {
+            return None;
+        };
+        Some(fix.to_owned())
+    }
+
+    pub fn run(&self, policy: &Policy) -> Outcome {
+        let mut outcome = Outcome::default();
+        let label = self.label(policy, &mut outcome);
+        let (passes, rules) = self.decide(policy, &label);
+        let verdict = match (self.sink, passes) {
+            (Target::Workspace, true) => Verdict::Landed,
+            (Target::Workspace, false) => Verdict::Held,
+            (_, true) => Verdict::Released,
+            (_, false) => Verdict::Withheld,
+        };
+        if verdict != self.verdict {
+            let actual = format!("{verdict} (label: {label}; by: {})", rules.join(", "));
+            outcome.differs("verdict", self.verdict, actual);
+        }
+        outcome.rules.extend(rules);
+        if let Some(rule) = self
+            .rule
+            .as_ref()
+            .filter(|rule| !outcome.rules.contains(*rule))
+        {
+            let actual = Vec::from_iter(outcome.rules.iter().cloned()).join(", ");
+            outcome.differs("rule", rule, actual);
+        }
+        outcome
+    }
+
+    fn label(&self, policy: &Policy, outcome: &mut Outcome) -> Label {
+        let mut label = self.labels.label();
+        for facts in self.reads.iter().map(|path| policy.describe(path)) {
+            label = label.join(&facts.label);
+            outcome
+                .rules
+                .extend(facts.sources.into_iter().chain(facts.named_by));
+        }
+        for host in &self.fetches {
+            match endpoint(host).and_then(|to| policy.network_for(&to.host, to.port)) {
+                Some(sink) => {
+                    label = label.join(&sink.confidentiality);
+                    outcome.rules.insert(sink.id.clone());
+                }
+                None => outcome.differs(host, "a reply", "no network rule names it"),
+            }
+        }
+        label
+    }
+
+    /// Whether the data passes, and the rules that said so.
+    fn decide(&self, policy: &Policy, label: &Label) -> (bool, Vec<String>) {
+        let Ok(sink) = self.sink.as_str().parse::<Sink>() else {
+            let to = self.host.as_deref().and_then(endpoint);
+            return match to.and_then(|to| policy.network_for(&to.host, to.port)) {
+                Some(sink) => parts(policy.judge_network(sink, label)),
+                None => (false, vec![UNLISTED.to_owned()]),
+            };
+        };
+        let integrity = Vec::from_iter(self.sealed.then(sealed));
+        let judgement = policy.judge_with(sink, label, &integrity);
+        if !judgement.fits {
+            let released = (policy.releases.iter())
+                .filter(|release| self.budget && release.channel.sink() == sink)
+                .map(|release| policy.judge_release(release, label, &[]))
+                .find(|judgement| judgement.fits);
+            return parts(released.unwrap_or(judgement));
+        }
+        let (passes, rule) = match &self.writes {
+            Some(path) if policy.protect.matches(path) => (false, PROTECT),
+            Some(path) if self.conflict && policy.rebuildable.matches(path) => (true, REBUILDABLE),
+            Some(_) if self.conflict => (false, CONFLICT),
+            _ => return parts(judgement),
+        };
+        (
+            passes,
+            judgement
+                .rules
+                .into_iter()
+                .chain([rule.to_owned()])
+                .collect(),
+        )
+    }
+}
+
+fn parts(judgement: Judgement) -> (bool, Vec<String>) {
+    (judgement.fits, judgement.rules)
+}
+
+fn endpoint(text: &str) -> Option<HostPattern> {
+    text.parse()
+        .ok()
+        .filter(|host: &HostPattern| !host.wildcard)
+}
