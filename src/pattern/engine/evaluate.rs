@@ -1,0 +1,193 @@
+//! Runs a compiled pattern in QuickJS, which has no way to reach a file, a socket or a clock.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rquickjs::context::intrinsic;
+use rquickjs::loader::{ImportAttributes, Loader, Resolver};
+use rquickjs::{Coerced, Context, Ctx, Function, Module, Object, Promise, Runtime};
+
+use super::inputs::{self, Unusable};
+use super::program::{ENTRY, Program, file_name};
+use super::{compile_error, error, library};
+use crate::pattern::protocol::{Job, Limits, Outcome};
+
+/// Half of the main thread's stack, so that QuickJS throws before the kernel kills.
+const STACK_BYTES: usize = 4 << 20;
+
+const DRIVER: &str = "./driver.js";
+
+const PRELUDE: [(&str, &str); 7] = [
+    (DRIVER, include_str!("prelude/driver.js")),
+    ("./annotations.js", include_str!("prelude/annotations.js")),
+    ("./cells.js", include_str!("prelude/cells.js")),
+    ("./conform.js", include_str!("prelude/conform.js")),
+    ("./library.js", include_str!("prelude/library.js")),
+    ("./names.js", include_str!("prelude/names.js")),
+    ("./shapes.js", include_str!("prelude/shapes.js")),
+];
+
+type Intrinsics = (
+    intrinsic::Date,
+    intrinsic::Eval,
+    intrinsic::RegExpCompiler,
+    intrinsic::RegExp,
+    intrinsic::Json,
+    intrinsic::Proxy,
+    intrinsic::MapSet,
+    intrinsic::TypedArrays,
+    intrinsic::Promise,
+);
+
+enum Failure {
+    /// An import names something that its module does not export.
+    Link,
+    Script(rquickjs::Error),
+}
+
+impl From<rquickjs::Error> for Failure {
+    fn from(error: rquickjs::Error) -> Self {
+        Self::Script(error)
+    }
+}
+
+pub fn run(program: Program, job: Job) -> Outcome {
+    let limits = job.limits;
+    let program = Rc::new(program);
+    let context = match start(&program, limits) {
+        Ok(context) => context,
+        Err(cause) => return error(&format!("the interpreter did not start: {cause}")),
+    };
+    context.with(|ctx| match drive(&ctx, &program, job) {
+        Ok(json) => result(&json, limits),
+        Err(Failure::Link) => compile_error(&thrown(&ctx, &program, limits)),
+        Err(Failure::Script(rquickjs::Error::Exception)) => error(&thrown(&ctx, &program, limits)),
+        Err(Failure::Script(rquickjs::Error::WouldBlock)) => {
+            error("the pattern waits for a promise that never settles")
+        }
+        Err(Failure::Script(cause)) => error(&format!("the interpreter failed: {cause}")),
+    })
+}
+
+fn start(program: &Rc<Program>, limits: Limits) -> rquickjs::Result<Context> {
+    let runtime = Runtime::new()?;
+    runtime.set_memory_limit(limits.memory_bytes);
+    runtime.set_max_stack_size(STACK_BYTES);
+    runtime.set_loader(Modules(program.clone()), Modules(program.clone()));
+    Context::custom::<Intrinsics>(&runtime)
+}
+
+/// Returns the result as JSON text.
+fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> {
+    let driver: Object = Module::import(ctx, DRIVER)?.finish()?;
+    let step = |name: &str| driver.get::<_, Function>(name);
+    let positions: Vec<_> = job.references.iter().map(|it| &it.at).collect();
+    let setting = serde_json::json!({
+        "tables": program.tables,
+        "inputs": job.inputs,
+        "positions": positions,
+    });
+    step("prepare")?.call::<_, ()>((setting.to_string(),))?;
+
+    let (entry, evaluated) = Module::declare(ctx.clone(), ENTRY, &*program.scripts[ENTRY].code)
+        .and_then(Module::eval)
+        .map_err(|_| Failure::Link)?;
+    evaluated.finish::<()>()?;
+    // A module that was imported only for its types may hold the value of a `typeof` default.
+    for name in program.scripts.keys() {
+        if Module::import(ctx, name.as_str())?.finish::<()>().is_err() {
+            ctx.catch();
+        }
+    }
+
+    let reject = |(index, reason): Unusable| step("reject")?.call::<_, ()>((index, reason));
+    step("check")?.call::<_, ()>((entry.namespace()?,))?;
+    inputs::check(&job).or_else(reject)?;
+    if job.check_only {
+        return Ok("null".to_owned());
+    }
+    let fetched = inputs::fetch(job).or_else(|unusable| reject(unusable).map(|()| Vec::new()))?;
+    for (index, input) in fetched.into_iter().enumerate() {
+        step("supply")?.call::<_, ()>((index, input.text, input.is_json))?;
+    }
+    Ok(step("run")?.call::<_, Promise>(())?.finish()?)
+}
+
+fn result(json: &str, limits: Limits) -> Outcome {
+    if json.len() > limits.result_bytes {
+        return error(&format!("the result is over {} bytes", limits.result_bytes));
+    }
+    match serde_json::from_str(json) {
+        Ok(value) => Outcome::Ok { value },
+        Err(cause) => error(&format!("the result cannot be returned: {cause}")),
+    }
+}
+
+/// Takes the pending exception, and says what it was and where.
+fn thrown(ctx: &Ctx<'_>, program: &Program, limits: Limits) -> String {
+    let exception = ctx.catch();
+    let text = (exception.get::<Coerced<String>>())
+        .map_or_else(|_| "an exception".to_owned(), |text| text.0);
+    // With no memory left for an error object, QuickJS throws null.
+    if exception.is_null() || text == "InternalError: out of memory" {
+        let limit = limits.memory_bytes >> 20;
+        return format!("the pattern ran out of memory (the limit is {limit} MiB)");
+    }
+    let stack = (exception.as_object()).and_then(|error| error.get::<_, String>("stack").ok());
+    let place = (stack.iter().flat_map(|stack| stack.lines())).find_map(|it| place(program, it));
+    place.unwrap_or_default() + &text
+}
+
+/// Where in the sources a stack frame such as `at f (name:3:14)` is, if it is in them.
+fn place(program: &Program, frame: &str) -> Option<String> {
+    let (rest, _column) = frame.rsplit_once(':')?;
+    let (rest, line) = rest.rsplit_once(':')?;
+    let mut scripts = program.scripts.iter();
+    let (module, script) = scripts.rfind(|(name, _)| rest.ends_with(name.as_str()))?;
+    let line = nearest(&script.lines, line.parse().ok()?)?;
+    Some(match file_name(module) {
+        Some(file) => format!("`{file}`, line {line}: "),
+        None => format!("line {line}: "),
+    })
+}
+
+fn nearest(lines: &BTreeMap<u32, u32>, line: u32) -> Option<u32> {
+    lines.range(..=line).next_back().map(|(_, source)| *source)
+}
+
+/// Serves the prelude and the compiled modules, and nothing else.
+struct Modules(Rc<Program>);
+
+impl Resolver for Modules {
+    fn resolve<'js>(
+        &mut self,
+        _: &Ctx<'js>,
+        base: &str,
+        specifier: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> rquickjs::Result<String> {
+        let Some(table) = self.0.tables.get(base) else {
+            return Ok(specifier.to_owned());
+        };
+        match table.links.get(specifier).map(String::as_str) {
+            Some(library::NAME) => Ok("./library.js".to_owned()),
+            Some(target) => Ok(target.to_owned()),
+            None => Err(rquickjs::Error::new_resolving(base, specifier)),
+        }
+    }
+}
+
+impl Loader for Modules {
+    fn load<'js>(
+        &mut self,
+        ctx: &Ctx<'js>,
+        name: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> rquickjs::Result<Module<'js>> {
+        let compiled = self.0.scripts.get(name).map(|script| script.code.as_str());
+        let prelude = PRELUDE.iter().find(|(file, _)| *file == name);
+        let code = compiled.or(prelude.map(|(_, code)| *code));
+        let code = code.ok_or_else(|| rquickjs::Error::new_loading(name))?;
+        Module::declare(ctx.clone(), name, code)
+    }
+}

@@ -1,0 +1,143 @@
+// The `commonfabric` module, and the hooks that the compiler's insertions call.
+
+/** @import { Callback, Dictionary, Key, Lazy } from "./types.d.ts" */
+
+import { lazy } from "./annotations.js";
+import { Cell, compute, inBody, isCell, valueAt, valueOf } from "./cells.js";
+import { admitsUndefined, conform, conformInputs, Stream } from "./conform.js";
+import { tables, variables } from "./names.js";
+import { ANY, fromSchema } from "./shapes.js";
+
+export { Cell, Cell as Writable, Stream };
+export const cell = Cell.of;
+export const NAME = "$NAME";
+export const UI = "$UI";
+
+class Signature {
+  /** @param {Lazy} input @param {Lazy} [output] */
+  constructor(input, output) {
+    this.input = input;
+    this.output = output;
+  }
+}
+
+class Branch {
+  /** @param {() => unknown} evaluate */
+  constructor(evaluate) {
+    this.evaluate = evaluate;
+  }
+}
+
+/** Picks out the callback and its types from among a name, schemas and a signature.
+ * @param {string} builder @param {unknown[]} args */
+function parts(builder, args) {
+  const callback = /** @type {Callback | undefined} */ (
+    args.find((it) => typeof it === "function")
+  );
+  if (!callback) throw new TypeError(`${builder} needs a function`);
+  const signature = args.find((it) => it instanceof Signature);
+  const schema = args.find((it) => typeof it === "object" && it !== signature);
+  const declared = schema ? fromSchema(schema) : undefined;
+  return {
+    callback,
+    input: declared ? () => declared : (signature?.input ?? (() => ANY)),
+    output: signature?.output,
+  };
+}
+
+/** The body and input type of each pattern. @type {WeakMap<object, { callback: Callback, input: Lazy }>} */
+const patterns = new WeakMap();
+
+/** @param {unknown[]} args */
+export function pattern(...args) {
+  const { callback, input, output } = parts("pattern", args);
+  /** @param {unknown} [inputs] */
+  const instantiate = (inputs = {}) => {
+    const result = callback(conformInputs(input(), inputs, false));
+    return output ? conform(output(), result, false) : result;
+  };
+  patterns.set(instantiate, { callback, input });
+  return Object.assign(instantiate, { asScope: () => instantiate });
+}
+
+/** @param {unknown[]} args */
+export function lift(...args) {
+  const { callback, input } = parts("lift", args);
+  /** @param {unknown} given */
+  return (given) =>
+    compute(() => {
+      const shape = input();
+      const argument = conform(shape, given, false);
+      // A function that needs its argument does not run until there is one.
+      const isWaiting = argument === undefined && shape.kind !== "any" && !admitsUndefined(shape);
+      return isWaiting ? undefined : valueOf(callback(argument));
+    });
+}
+
+/** @param {() => unknown} callback */
+export const computed = (callback) => compute(() => valueOf(callback()));
+
+/** @param {readonly string[]} strings @param {unknown[]} values */
+export const str = (strings, ...values) =>
+  compute(() => strings.reduce((text, part, index) => `${text}${values[index - 1]}${part}`));
+
+/** @param {unknown} condition @param {unknown} ifTrue @param {unknown} ifFalse */
+export function ifElse(condition, ifTrue, ifFalse) {
+  const chosen = compute(() => valueOf(condition)) ? ifTrue : ifFalse;
+  return chosen instanceof Branch ? chosen.evaluate() : chosen;
+}
+
+export const action = () => new Stream();
+export const handler = () => action;
+
+/** @param {string | Callback} name @param {Dictionary | null} props @param {unknown[]} children */
+export function h(name, props, ...children) {
+  if (typeof name === "function") return name({ ...props, children: children.flat() });
+  return { type: "vnode", name, props: props ?? {}, children: children.flat() };
+}
+
+/** @type {Map<string, Signature>} */
+const signatures = new Map();
+
+// The compiler keeps patterns from importing anything below.
+
+/** @param {unknown} value */
+export const definitionOf = (value) => patterns.get(Object(value));
+
+export const hooks = {
+  h,
+  fragment: "cf-fragment",
+
+  /** @param {string} module @param {Record<string, () => unknown>} getters */
+  expose: (module, getters) => void variables.set(module, getters),
+
+  /** @param {string} module @param {number} index */
+  signature(module, index) {
+    const key = `${index} ${module}`;
+    const types = tables.get(module)?.signatures[index];
+    if (types && !signatures.has(key)) {
+      const scope = { module, parameters: new Map() };
+      signatures.set(
+        key,
+        new Signature(lazy(types[0], scope), types[1] ? lazy(types[1], scope) : undefined),
+      );
+    }
+    return signatures.get(key);
+  },
+
+  /** @param {() => unknown} evaluate */
+  branch: (evaluate) => new Branch(evaluate),
+
+  /** A cell stays a cell if its value is true. @param {unknown} value */
+  test: (value) => (isCell(value) && inBody() ? compute(() => value.get()) && value : value),
+
+  /** Lends a plain value a cell's `key` and `for`. @param {unknown} value */
+  reference(value) {
+    const own = Object(value);
+    if (typeof own.key === "function" || typeof own.for === "function") return value;
+    return { key: (/** @type {Key[]} */ ...path) => valueAt(value, path), for: () => value };
+  },
+
+  /** @param {unknown} value */
+  path: (value) => value ?? (inBody() ? Object.freeze({}) : value),
+};

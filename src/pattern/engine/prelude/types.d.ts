@@ -1,0 +1,85 @@
+// The data that the prelude's modules share. `Type` and `Table` are written by the compiler.
+
+export type Type =
+  | { kind: "any" | "never" | "undefined" | "function" }
+  | { kind: "primitive"; name: string }
+  | { kind: "literal"; value: unknown }
+  | { kind: "array"; item: Type }
+  | { kind: "tuple"; items: Member[] }
+  | { kind: "object"; fields: [string, Member][]; rest: Type | null }
+  | { kind: "union" | "intersection"; of: Type[] }
+  | { kind: "enum"; members: Record<string, Type> }
+  | { kind: "name"; path: string[]; args: Type[] }
+  | { kind: "typeof"; path: string[] }
+  | { kind: "keyof"; of: Type }
+  | { kind: "index"; of: Type; key: Type }
+  | { kind: "mapped"; key: string; over: Type; value: Type; optional: boolean | null };
+
+export interface Member {
+  type: Type;
+  optional: boolean;
+}
+
+export interface Declaration {
+  parameters: [string, Type][];
+  body: Type;
+}
+
+export interface Origin {
+  from: string | null;
+  name: string | null;
+}
+
+export interface Table {
+  declarations: Record<string, Declaration>;
+  signatures: [Type, Type | null][];
+  imports: Record<string, Origin>;
+  exports: Record<string, Origin>;
+  stars: string[];
+  links: Record<string, string>;
+}
+
+/** Where a name is declared, and what followed it in a dotted path. */
+export interface Located {
+  module: string;
+  name: string;
+  rest: string[];
+}
+
+/** A shape worked out on first use, so that recursive types end. */
+export type Lazy = () => Shape;
+
+export interface Field {
+  shape: Lazy;
+  optional: boolean;
+}
+
+/** An evaluated type. */
+export type Shape = (
+  | { kind: "any" }
+  | { kind: "never" }
+  | { kind: "undefined" }
+  | { kind: "stream" }
+  | { kind: "primitive"; name: string }
+  | { kind: "literal"; value: unknown }
+  | { kind: "typeof"; value: unknown }
+  | { kind: "array"; item: Lazy }
+  | { kind: "tuple"; items: Field[] }
+  | { kind: "object"; fields: Map<string, Field>; rest?: Lazy }
+  | { kind: "union"; options: Shape[] }
+  | { kind: "cell"; inner: Lazy }
+) & {
+  /** The value that stands in when there is none. */
+  fallback?: () => unknown;
+  /** Set on `Default<V>` and `DeepDefault<V>`, which say nothing about the type beside them. */
+  marker?: "shallow" | "deep";
+};
+
+export interface Scope {
+  module: string;
+  parameters: Map<string, Lazy>;
+}
+
+export type Key = string | number;
+export type Dictionary = Record<PropertyKey, unknown>;
+export type Callback = (input?: unknown) => unknown;

@@ -1,0 +1,134 @@
+//! A pattern and everything that it imports, compiled.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::compile::{Script, TypeTable, compile};
+use super::inputs::read_text;
+use super::library;
+use super::problem::Problem;
+use crate::pattern::protocol::{Job, MAX_SOURCE_BYTES, STORED_PREFIX};
+
+/// The name of the submitted source's module.
+pub const ENTRY: &str = "<source>";
+
+const MAX_MODULES: usize = 128;
+
+pub struct Program {
+    /// The modules that can run, by name.
+    pub scripts: BTreeMap<String, Script>,
+    pub tables: BTreeMap<String, TypeTable>,
+}
+
+impl Program {
+    /// Fails with the text of a compile error.
+    pub fn compile(job: &Job) -> Result<Self, String> {
+        let mut sources = BTreeMap::from([(ENTRY.to_owned(), job.source.clone())]);
+        let mut waiting = vec![ENTRY.to_owned()];
+        let mut scripts = BTreeMap::new();
+        let mut tables = BTreeMap::new();
+        while let Some(name) = waiting.pop() {
+            let source = sources[&name].clone();
+            let source = source.trim_start_matches('\u{feff}');
+            let render = |problem: Problem| problem.render(file_name(&name), source);
+            let mut compiled = compile(&name, source).map_err(render)?;
+            let mut script = compiled.script.map_err(render);
+            for (specifier, offset) in compiled.specifiers {
+                let is_run = script.iter().any(|it| it.imports.contains(&specifier));
+                let refusal = |reason| {
+                    let message = format!("cannot import `{specifier}`: {reason}");
+                    render(Problem::at(offset, message))
+                };
+                let target = match resolve(job, &name, &specifier) {
+                    Some(target) => target,
+                    None if is_run => {
+                        script = Err(refusal(UNKNOWN_MODULE.to_owned()));
+                        continue;
+                    }
+                    None => continue,
+                };
+                if target != library::NAME && !sources.contains_key(&target) {
+                    let loaded = load(job, &target, sources.len()).map_err(refusal)?;
+                    sources.insert(target.clone(), loaded);
+                    waiting.push(target.clone());
+                }
+                compiled.table.links.insert(specifier, target);
+            }
+            scripts.insert(name.clone(), script);
+            tables.insert(name, compiled.table);
+        }
+
+        check_runnable(&scripts, &tables)?;
+        if !tables[ENTRY].exports_default() {
+            return Err("the source does not `export default` a pattern".to_owned());
+        }
+        let scripts = scripts.into_iter();
+        let scripts = scripts.filter_map(|(name, script)| Some((name, script.ok()?)));
+        let scripts = scripts.collect();
+        Ok(Self { scripts, tables })
+    }
+}
+
+const UNKNOWN_MODULE: &str =
+    "only `commonfabric`, relative paths and `cf:pattern:ID` can be imported";
+
+/// How messages name a module. The submitted source goes without saying.
+pub fn file_name(module: &str) -> Option<&str> {
+    (module != ENTRY).then_some(module)
+}
+
+/// Fails if a module that will run cannot. One imported only for its types need not.
+fn check_runnable(
+    scripts: &BTreeMap<String, Result<Script, String>>,
+    tables: &BTreeMap<String, TypeTable>,
+) -> Result<(), String> {
+    let mut reached = vec![ENTRY];
+    let mut next = 0;
+    while let Some(&name) = reached.get(next) {
+        next += 1;
+        let script = scripts[name].as_ref().map_err(String::clone)?;
+        for target in (script.imports.iter()).filter_map(|it| tables[name].links.get(it)) {
+            if target != library::NAME && !reached.contains(&target.as_str()) {
+                reached.push(target);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The name of the module that `specifier` means, or none if it is of no kind that exists here.
+fn resolve(job: &Job, importer: &str, specifier: &str) -> Option<String> {
+    if library::is_specifier(specifier) {
+        return Some(library::NAME.to_owned());
+    }
+    if specifier.starts_with(STORED_PREFIX) {
+        return Some(specifier.to_owned());
+    }
+    if !specifier.starts_with(['.', '/']) {
+        return None;
+    }
+    let directory = match Path::new(importer).parent() {
+        Some(parent) if parent.is_absolute() => parent,
+        _ => Path::new(&job.directory),
+    };
+    let path = directory.join(specifier);
+    let found = ["", ".ts", ".tsx", "/index.ts", "/index.tsx"]
+        .into_iter()
+        .map(|ending| PathBuf::from(format!("{}{ending}", path.display())))
+        .find(|candidate| candidate.is_file())
+        // Two spellings of one file must be one module.
+        .and_then(|file| fs::canonicalize(file).ok());
+    Some(found.unwrap_or(path).display().to_string())
+}
+
+fn load(job: &Job, module: &str, loaded: usize) -> Result<String, String> {
+    if loaded >= MAX_MODULES {
+        return Err(format!("a pattern has at most {MAX_MODULES} modules"));
+    }
+    match module.strip_prefix(STORED_PREFIX) {
+        Some(id) => (job.patterns.get(id).cloned())
+            .ok_or_else(|| "no stored pattern with that id was given to this run".to_owned()),
+        None => read_text(Path::new(module), MAX_SOURCE_BYTES),
+    }
+}

@@ -1,0 +1,82 @@
+mod errors;
+mod inputs;
+mod language;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde_json::Value;
+
+use crate::pattern::protocol::{Job, Limits, Outcome, VERSION};
+
+const IMPORTS: &str = "import { action, Cell, cell, computed, Default, handler, ifElse, lift, \
+    NAME, pattern, str, Stream, UI, VNode, Writable } from 'commonfabric'; ";
+
+/// A job whose source is `body` after an import of the whole library, on the same line.
+fn job(body: &str, inputs: Value) -> Job {
+    Job {
+        version: VERSION,
+        source: format!("{IMPORTS}{body}"),
+        directory: "/nonexistent".to_owned(),
+        patterns: BTreeMap::new(),
+        inputs,
+        references: Vec::new(),
+        check_only: false,
+        limits: Limits {
+            input_bytes: 1000,
+            result_bytes: 100_000,
+            memory_bytes: 16 << 20,
+        },
+    }
+}
+
+fn run(job: Job) -> Outcome {
+    let serve = move || {
+        let mut output = Vec::new();
+        super::serve(&*serde_json::to_vec(&job).unwrap(), &mut output).unwrap();
+        let output = String::from_utf8(output).unwrap();
+        serde_json::from_str(output.lines().last().unwrap()).unwrap()
+    };
+    let main_sized = std::thread::Builder::new().stack_size(8 << 20);
+    main_sized.spawn(serve).unwrap().join().unwrap()
+}
+
+fn run_beside(files: &[(&str, &[u8])], mut job: Job) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        fs::write(directory.path().join(name), content).unwrap();
+    }
+    job.directory = directory.path().display().to_string();
+    run(job)
+}
+
+impl Outcome {
+    #[track_caller]
+    fn value(self) -> Value {
+        match self {
+            Self::Ok { value } => value,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[track_caller]
+    fn error(self) -> String {
+        match self {
+            Self::Error { message } => message,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[track_caller]
+    fn compile_error(self) -> String {
+        match self {
+            Self::CompileError { message } => message,
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[track_caller]
+fn assert_says(message: &str, part: &str) {
+    assert!(message.contains(part), "no {part:?} in {message:?}");
+}

@@ -1,0 +1,4 @@
+//! Patterns: small programs that compute over data which their author may not see.
+
+pub mod engine;
+pub mod protocol;
