@@ -9,7 +9,7 @@ use super::{Atom, Clause, Effect, Rule, Scope};
 /// How many changes one evaluation may make.
 pub const FUEL: usize = 64;
 /// How much matching it may do, in units of about one small comparison.
-const WORK: usize = 1_000_000;
+const WORK: usize = 4_000_000;
 
 /// Exchange rules in the order in which they run.
 #[derive(Clone, Debug, Default)]

@@ -10,6 +10,9 @@ use super::exchange::Exhausted;
 
 pub(super) type Bindings<'rule> = BTreeMap<&'rule str, Atom>;
 
+/// The cost of keeping a result, in comparisons.
+const KEEPING: usize = 32;
+
 /// Fuel counts changes; this counts the search for them, which a few guards can make exponential.
 pub(super) struct Budget(pub(super) usize);
 
@@ -26,20 +29,33 @@ impl Budget {
         atom: &Atom,
         bindings: &Bindings<'rule>,
     ) -> Result<Option<Bindings<'rule>>, Exhausted> {
-        self.spend(1 + bindings.len() + pattern.size() / 16)?;
         let mut found = Vec::new();
+        self.spend(2 + (pattern.size() + atom.size()) / 32)?;
         if !fits_shape(pattern.value(), atom.value(), &mut found) {
             return Ok(None);
         }
-        self.spend(atom.size() / 8)?;
+        // Most attempts end here, before anything is copied.
+        let clashes = |(name, value): &(_, &Value)| {
+            bindings
+                .get(name)
+                .is_some_and(|bound| bound.value() != *value)
+        };
+        if found.iter().any(clashes) {
+            return Ok(None);
+        }
+        let held: usize = bindings.values().map(|atom| 8 + atom.size() / 32).sum();
+        self.spend(KEEPING + held + if found.is_empty() { 0 } else { atom.size() })?;
         let mut bindings = bindings.clone();
         for (name, value) in found {
-            let value = Atom::new(value);
-            if *bindings.entry(name).or_insert_with(|| value.clone()) != value {
+            if bindings
+                .entry(name)
+                .or_insert_with(|| Atom::new(value))
+                .value()
+                != value
+            {
                 return Ok(None);
             }
         }
-        self.spend(bindings.values().map(|atom| 1 + atom.size() / 256).sum())?;
         Ok(Some(bindings))
     }
 
@@ -51,7 +67,7 @@ impl Budget {
     ) -> Result<Vec<Atom>, Exhausted> {
         let mut atoms = Vec::new();
         for pattern in patterns {
-            self.spend(1 + pattern.size() / 8)?;
+            self.spend(KEEPING + pattern.size())?;
             match self.substitute(pattern.value(), bindings)? {
                 Some(value) if depth(&value) + 2 > MAX_DEPTH => return Err(Exhausted::Work),
                 Some(value) if any_of(&value).is_none() => atoms.push(Atom::new(&value)),
@@ -68,7 +84,7 @@ impl Budget {
     ) -> Result<Option<Value>, Exhausted> {
         if pattern.get("var").is_some() {
             let bound = variable(pattern).and_then(|name| bindings.get(name));
-            self.spend(bound.map_or(0, Atom::size))?;
+            self.spend(bound.map_or(0, |atom| 8 * atom.size()))?;
             return Ok(bound.map(|atom| atom.value().clone()));
         }
         Ok(match pattern {

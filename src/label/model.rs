@@ -197,7 +197,9 @@ fn rule() -> impl Strategy<Value = Value> {
         2 => vec(pattern.clone(), 1..3).prop_map(|atoms| json!({"addAlternatives": atoms})),
     ];
     let scope = select(vec!["targetClause", "anywhere"]);
-    ("[a-z]{4}", pattern, guard, scope, post).prop_map(|(id, to, (pool, guards), scope, post)| {
+    ("[a-z]{4}", pattern, guard, scope, post).prop_map(|(id, to, (pool, mut guards), scope, post)| {
+        // Two guards over a label that grows would take the model seconds.
+        guards.truncate(if pool == "confidentiality" { 1 } else { 2 });
         json!({"id": id, "appliesTo": to, "preCondition": {pool: guards}, "preConfScope": scope, "post": post})
     })
 }
@@ -218,7 +220,7 @@ fn as_set<'a>(atoms: impl IntoIterator<Item = &'a Value>) -> BTreeSet<String> {
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1000,
-        max_global_rejects: 10,
+        max_global_rejects: 20,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -233,7 +235,7 @@ proptest! {
 
     #[test]
     fn exchange_agrees_with_the_model(
-        label in clauses(3),
+        label in clauses(5),
         rules in vec(rule(), 1..4),
         integrity in vec(atom(), 0..4),
         boundary in vec(atom(), 0..4),

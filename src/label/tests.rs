@@ -117,6 +117,32 @@ fn the_fuel_is_exactly_64_changes() {
 }
 
 #[test]
+fn the_longest_chain_that_fuel_allows_has_work_to_spare() {
+    let typed = |name: &str, mut fields: Value| {
+        fields["type"] = json!(format!("https://commonfabric.org/cfc/atom/{name}"));
+        fields
+    };
+    let user = |subject: Value| typed("User", json!({ "subject": subject }));
+    let link = |from: Value, to: Value| typed("Delegates", json!({"from": from, "to": to}));
+    let [a, b] = ["a", "b"].map(|name| json!({ "var": name }));
+    let rules = json!([{
+        "id": "r",
+        "appliesTo": user(a.clone()),
+        "preCondition": {"integrity": [link(a, b.clone())]},
+        "post": {"addAlternatives": [user(b)]},
+    }]);
+    let name = |n| json!(format!("did:key:user-{n}"));
+    let links: Vec<_> = (0..FUEL).map(|n| link(name(n), name(n + 1))).collect();
+    assert_eq!(
+        exchange(json!([user(name(0))]), rules, json!(links))
+            .unwrap()
+            .steps
+            .len(),
+        FUEL
+    );
+}
+
+#[test]
 fn guards_that_multiply_run_out_of_work() {
     let guards: Vec<_> = (0..12).map(|n| json!({"var": format!("v{n}")})).collect();
     let rules = json!([{"id": "r", "appliesTo": "a", "preCondition": {"integrity": guards}, "post": {"dropClause": true}}]);

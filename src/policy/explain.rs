@@ -42,7 +42,10 @@ impl Policy {
             .iter()
             .filter(|source| source.names == Names::Labelled)
         {
-            if source.paths.matches(path) || source.paths.contains_all_beneath(path) {
+            let paths = &source.paths;
+            if paths.matches(path)
+                || paths.contains_all_beneath(path) && !paths.may_exclude_beneath(path)
+            {
                 label = label.join(&source.label);
                 named_by.push(source.id.clone());
             }

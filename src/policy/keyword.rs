@@ -110,7 +110,7 @@ keywords! {
 }
 
 impl Sink {
-    pub const ALL: &[Self] = &[
+    pub const ALL: [Self; 5] = [
         Self::Model,
         Self::Stdout,
         Self::Stderr,

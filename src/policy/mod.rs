@@ -12,6 +12,7 @@
 mod builtin;
 mod compile;
 mod document;
+mod draft;
 mod environment;
 mod eval;
 mod explain;
@@ -24,6 +25,7 @@ mod keyword;
 mod limits;
 mod lint;
 mod paths;
+pub mod replay;
 pub mod suite;
 #[cfg(test)]
 mod tests;
@@ -35,6 +37,7 @@ use sha2::{Digest, Sha256};
 use crate::label::{Atom, Ceiling, Label, Rules};
 
 pub use document::{At, Document, PolicyError};
+pub use draft::Draft;
 pub use environment::Environment;
 pub use eval::{Answer, Query};
 pub use explain::{Flow, PathFacts};

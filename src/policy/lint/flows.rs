@@ -7,11 +7,12 @@ use super::{Lint, WarningCode};
 use crate::label::{Atom, Ceiling, Clause, Label};
 use crate::policy::document::closest;
 use crate::policy::file::CeilingValue;
-use crate::policy::{At, HostPattern, Mode, ReleaseChannel, Sink};
+use crate::policy::{At, HostPattern, Mode, Names, ReleaseChannel, Sink};
 
 impl Lint<'_> {
     pub(super) fn flows(&mut self) {
         self.mode();
+        self.names();
         self.sinks();
         self.network();
         self.releases();
@@ -47,6 +48,22 @@ impl Lint<'_> {
                 &what,
                 "list hosts under `[[sinks.network]]` instead",
             );
+        }
+    }
+
+    /// Only in a wholly labelled directory does looking for an absent name take the label too.
+    fn names(&mut self) {
+        let hiding = self
+            .file
+            .source
+            .iter()
+            .filter(|table| table.names == Some(Names::Labelled));
+        for pattern in hiding.flat_map(|table| table.paths.iter()) {
+            if pattern.starts_with('!') || !pattern.ends_with("/**") {
+                let what = "each probe of whether a labelled name exists shows one bit";
+                let help = "label a whole directory, as `dir/**` with no `!` pattern";
+                self.weakens(pattern.span(), what, help);
+            }
         }
     }
 

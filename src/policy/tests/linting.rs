@@ -184,6 +184,8 @@ fn likely_typos_in_atoms() {
 
 #[test]
 fn each_weakening_says_what_it_gives_up() {
+    let hidden = source("'/workspace/.env'").replace(" }", ", names = 'labelled' }");
+    warns(&hidden, WarningCode::WeakerPromise, "each probe");
     let drop = "appliesTo = 'secret'\npost.dropClause = true\n";
     for (body, what) in [
         ("mode = 'observe'", "every output"),

@@ -1,0 +1,369 @@
+//! Judging recorded calls again under another policy.
+//!
+//! The log holds only the reads that were labelled at the time. So each call gets two labels under
+//! the new policy: what it is known to have read, and what else it may have.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::keyword::keywords;
+use super::{Mode, Names, Policy, ReleaseChannel, Sink, Source, sealed};
+use crate::label::{History, Label};
+
+keywords! {
+    Fate {
+        Released = "released",
+        OnBudget = "on-budget",
+        Withheld = "withheld",
+        Refused = "refused",
+        Unknown = "unknown",
+    }
+}
+
+/// What the log says about a call that ran.
+pub struct Past {
+    pub id: String,
+    pub conversation: Option<String>,
+    pub is_pattern: bool,
+    /// Whether it asked not to cross the ceiling.
+    pub avoids_crossing: bool,
+    /// As the command saw them.
+    pub mounts: Vec<PathBuf>,
+    /// Each label that it took, in order, as it was then.
+    pub met: Vec<(Origin, Label)>,
+    /// Whether `met` was cut short.
+    pub is_partial: bool,
+    /// Paths that it was refused, or served a stand-in for.
+    pub veiled: Vec<PathBuf>,
+    pub fates: Vec<(Sink, Fate)>,
+    pub changed: Vec<PathBuf>,
+}
+
+pub enum Origin {
+    /// A source's rule, by reading a file or, if not, by meeting a name.
+    Source {
+        id: String,
+        path: PathBuf,
+        read: bool,
+    },
+    /// The call that made a handle or landed a file.
+    Call(String),
+    Conversation,
+    /// Anything else, by the name of its rule.
+    Other(String),
+}
+
+/// A verdict that the new policy changes, or may.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Shift {
+    /// A sink, the whole call, or a read or write of one path.
+    pub what: String,
+    pub before: Fate,
+    pub after: Fate,
+    pub reason: String,
+}
+
+impl Shift {
+    pub fn lets_more_out(&self) -> bool {
+        self.after < self.before
+    }
+}
+
+#[derive(Clone, Default)]
+struct Estimate {
+    known: History,
+    possible: Label,
+}
+
+/// Carries labels from call to call, so give it the calls oldest first.
+pub struct Replay<'a> {
+    new: &'a Policy,
+    calls: HashMap<String, Estimate>,
+    conversations: HashMap<String, Label>,
+    /// By conversation and release rule.
+    spent: HashMap<(String, &'a str), u32>,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(new: &'a Policy) -> Self {
+        Self {
+            new,
+            calls: HashMap::new(),
+            conversations: HashMap::new(),
+            spent: HashMap::new(),
+        }
+    }
+
+    /// `old` is the policy under which the call ran, if that can still be read.
+    pub fn judge(&mut self, past: &Past, old: Option<&Policy>) -> Vec<Shift> {
+        let shift = |what: String, before, after, reason: String| Shift {
+            what,
+            before,
+            after,
+            reason,
+        };
+        if self.new.mode == Mode::EnforceStrict && past.conversation.is_none() {
+            let reason = "`enforce-strict` needs a conversation".to_owned();
+            return vec![shift(
+                "call".to_owned(),
+                Fate::Released,
+                Fate::Refused,
+                reason,
+            )];
+        }
+        let estimate = self.estimate(past, old);
+        let mut shifts = Vec::new();
+        for &(sink, before) in &past.fates {
+            let (after, reason) = self.fate(past, old, &estimate, (sink, before));
+            if after != before {
+                shifts.push(shift(sink.to_string(), before, after, reason));
+            } else if let Some(old) =
+                old.filter(|_| (sink, after) == (Sink::Workspace, Fate::Released))
+            {
+                for path in &past.changed {
+                    let [before, after] = [old, self.new].map(|policy| {
+                        if policy.mode.enforces() && policy.protect.matches(path) {
+                            Fate::Withheld
+                        } else {
+                            Fate::Released
+                        }
+                    });
+                    if before != after {
+                        let reason = "by sinks.workspace.protect".to_owned();
+                        shifts.push(shift(
+                            format!("write of {}", path.display()),
+                            before,
+                            after,
+                            reason,
+                        ));
+                    }
+                }
+            }
+        }
+        for path in &past.veiled {
+            let label = self.new.describe(path).label;
+            let was_by_source = old.is_some_and(|old| !old.describe(path).label.is_public());
+            if was_by_source
+                && (!self.new.mode.enforces() || self.new.judge(Sink::Stdout, &label).fits)
+            {
+                let reason = format!("its label would be {label}");
+                shifts.push(shift(
+                    format!("read of {}", path.display()),
+                    Fate::Withheld,
+                    Fate::Released,
+                    reason,
+                ));
+            }
+        }
+        self.remember(past, estimate);
+        shifts
+    }
+
+    fn estimate(&self, past: &Past, old: Option<&Policy>) -> Estimate {
+        let new = self.new;
+        let in_reach = |source: &&Source| {
+            past.mounts
+                .iter()
+                .any(|mount| source.paths.may_match_beneath(mount))
+        };
+        let unseen =
+            |source: &&Source| past.is_partial || !old.is_some_and(|old| was_watched(source, old));
+        let possible = joined(new.sources.iter().filter(in_reach).filter(unseen));
+        let mut estimate = Estimate {
+            known: History::default(),
+            possible,
+        };
+        let shown = past
+            .conversation
+            .as_ref()
+            .and_then(|id| self.conversations.get(id));
+        estimate.known.raise(&shown.cloned().unwrap_or_default());
+        for (origin, then) in &past.met {
+            let now = match origin {
+                Origin::Conversation => shown.unwrap_or(then).clone(),
+                Origin::Call(id) => match self.calls.get(id) {
+                    Some(earlier) => {
+                        estimate.known.absorb(&earlier.known);
+                        estimate.possible = estimate.possible.join(&earlier.possible);
+                        continue;
+                    }
+                    None => then.clone(),
+                },
+                Origin::Source { id, path, read } => {
+                    let (now, possible) = relabel(new, old, id, path, *read);
+                    estimate.possible = estimate.possible.join(&possible);
+                    now
+                }
+                Origin::Other(rule) => {
+                    let network = new.network.iter().find(|sink| sink.id == *rule);
+                    network.map_or(then, |sink| &sink.confidentiality).clone()
+                }
+            };
+            estimate.known.raise(&now);
+        }
+        estimate
+    }
+
+    fn fate(
+        &mut self,
+        past: &Past,
+        old: Option<&Policy>,
+        estimate: &Estimate,
+        (sink, before): (Sink, Fate),
+    ) -> (Fate, String) {
+        let new = self.new;
+        if !new.mode.enforces() {
+            return (Fate::Released, format!("the mode is `{}`", new.mode));
+        }
+        let known = estimate.known.full();
+        let crossing = estimate
+            .known
+            .stages()
+            .iter()
+            .find(|stage| !new.judge(sink, stage).fits);
+        let label = crossing.unwrap_or(known);
+        let reason = format!(
+            "label {label}, by {}",
+            new.judge(sink, label).rules.join(", ")
+        );
+        let unknown = |why: &str| (Fate::Unknown, why.to_owned());
+        if crossing.is_none() {
+            let unseen = new.judge(sink, &known.join(&estimate.possible)).excess;
+            return match unseen.is_public() {
+                true => (Fate::Released, reason),
+                false => unknown(&format!(
+                    "it may have read {unseen} data that was not labelled then"
+                )),
+            };
+        }
+        if past.avoids_crossing && before == Fate::Released && sink != Sink::Workspace {
+            return unknown("it would be refused or masked a read, and so run differently");
+        }
+        if past.is_pattern && sink == Sink::Model && may_release_result(new, known) {
+            let then = past
+                .met
+                .iter()
+                .fold(Label::default(), |label, (_, met)| label.join(met));
+            let as_then = |old: &Policy| {
+                old.mode.enforces()
+                    && !old.judge(sink, &then).fits
+                    && may_release_result(old, &then)
+            };
+            return match old.is_some_and(as_then) {
+                true => (before, reason),
+                false => {
+                    unknown("sealing or a budget may release it, depending on its result schema")
+                }
+            };
+        }
+        match past
+            .conversation
+            .as_ref()
+            .filter(|_| sink == Sink::Exit)
+            .and_then(|id| self.charge(id, label))
+        {
+            Some(rule) => (Fate::OnBudget, format!("label {label}, by {rule}")),
+            None => (Fate::Withheld, reason),
+        }
+    }
+
+    /// Takes a bit for an exit code, and names the rule that had one left.
+    fn charge(&mut self, conversation: &str, label: &Label) -> Option<&'a str> {
+        let new = self.new;
+        let for_exit = new
+            .releases
+            .iter()
+            .filter(|release| release.channel == ReleaseChannel::Exit);
+        for release in for_exit.filter(|release| new.release_admits(release, label)) {
+            let spent = self
+                .spent
+                .entry((conversation.to_owned(), &release.id))
+                .or_default();
+            if *spent < release.bits {
+                *spent += 1;
+                return Some(&release.id);
+            }
+        }
+        None
+    }
+
+    fn remember(&mut self, past: &Past, estimate: Estimate) {
+        if let Some(id) = &past.conversation {
+            let fits = |stage: &&Label| self.new.judge(Sink::Model, stage).fits;
+            let shown = estimate.known.stages().iter().take_while(fits).last();
+            self.conversations
+                .insert(id.clone(), shown.cloned().unwrap_or_default());
+        }
+        // Only a labelled call can be the origin of a later call's label.
+        if !past.met.is_empty() {
+            self.calls.insert(past.id.clone(), estimate);
+        }
+    }
+}
+
+fn joined<'a>(sources: impl Iterator<Item = &'a Source>) -> Label {
+    sources.fold(Label::default(), |label, source| label.join(&source.label))
+}
+
+/// Whether `old` would have logged each access that takes the label of `source`.
+fn was_watched(source: &Source, old: &Policy) -> bool {
+    let own = source.paths.patterns();
+    let as_wide = |other: &&Source| {
+        let mut exclusions = other
+            .paths
+            .patterns()
+            .iter()
+            .filter(|pattern| pattern.starts_with('!'));
+        !other.label.is_public()
+            && other.names >= source.names
+            && exclusions.all(|pattern| own.contains(pattern))
+    };
+    let watched = |pattern| {
+        old.sources
+            .iter()
+            .filter(as_wide)
+            .any(|other| other.paths.patterns().contains(pattern))
+    };
+    old.mode != Mode::Disabled
+        && own
+            .iter()
+            .filter(|pattern| !pattern.starts_with('!'))
+            .all(watched)
+}
+
+/// The label that a logged access takes under `new`, and what else it may have led to unlogged.
+fn relabel(
+    new: &Policy,
+    old: Option<&Policy>,
+    id: &str,
+    path: &Path,
+    read: bool,
+) -> (Label, Label) {
+    let covers =
+        |source: &Source| source.paths.matches(path) || source.paths.contains_all_beneath(path);
+    let applies = |source: &&Source| read || source.names == Names::Labelled;
+    // The label came through a link, a rename or a listing, so the path does not lead to its rule.
+    let is_indirect = !old.is_some_and(|old| {
+        old.sources
+            .iter()
+            .any(|source| source.id == id && covers(source))
+    });
+    let now = |source: &&Source| covers(source) || is_indirect && source.id == id;
+    let known = joined(new.sources.iter().filter(applies).filter(now));
+    let is_lost = is_indirect && !new.sources.iter().any(|source| source.id == id);
+    let beyond = |source: &&Source| {
+        is_lost || !read && (now(source) || source.paths.may_match_beneath(path))
+    };
+    (known, joined(new.sources.iter().filter(beyond)))
+}
+
+fn may_release_result(policy: &Policy, label: &Label) -> bool {
+    let mut releases = policy
+        .releases
+        .iter()
+        .filter(|release| release.channel == ReleaseChannel::Result);
+    policy.judge_with(Sink::Model, label, &[sealed()]).fits
+        || releases.any(|release| policy.release_admits(release, label))
+}
