@@ -8,17 +8,19 @@ use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{Coerced, Context, Ctx, Function, Module, Object, Promise, Runtime};
 
 use super::inputs::{self, Unusable};
+use super::library;
 use super::program::{ENTRY, Program, file_name};
-use super::{compile_error, error, library};
 use crate::pattern::protocol::{Job, Limits, Outcome};
 
 /// Half of the main thread's stack, so that QuickJS throws before the kernel kills.
 const STACK_BYTES: usize = 4 << 20;
 
 const DRIVER: &str = "./driver.js";
+const LOCALE: &str = "./locale.js";
 
-const PRELUDE: [(&str, &str); 7] = [
+const PRELUDE: [(&str, &str); 8] = [
     (DRIVER, include_str!("prelude/driver.js")),
+    (LOCALE, include_str!("prelude/locale.js")),
     ("./annotations.js", include_str!("prelude/annotations.js")),
     ("./cells.js", include_str!("prelude/cells.js")),
     ("./conform.js", include_str!("prelude/conform.js")),
@@ -56,16 +58,18 @@ pub fn run(program: Program, job: Job) -> Outcome {
     let program = Rc::new(program);
     let context = match start(&program, limits) {
         Ok(context) => context,
-        Err(cause) => return error(&format!("the interpreter did not start: {cause}")),
+        Err(cause) => return Outcome::error(&format!("the interpreter did not start: {cause}")),
     };
     context.with(|ctx| match drive(&ctx, &program, job) {
         Ok(json) => result(&json, limits),
-        Err(Failure::Link) => compile_error(&thrown(&ctx, &program, limits)),
-        Err(Failure::Script(rquickjs::Error::Exception)) => error(&thrown(&ctx, &program, limits)),
-        Err(Failure::Script(rquickjs::Error::WouldBlock)) => {
-            error("the pattern waits for a promise that never settles")
+        Err(Failure::Link) => Outcome::compile_error(&thrown(&ctx, &program, limits)),
+        Err(Failure::Script(rquickjs::Error::Exception)) => {
+            Outcome::error(&thrown(&ctx, &program, limits))
         }
-        Err(Failure::Script(cause)) => error(&format!("the interpreter failed: {cause}")),
+        Err(Failure::Script(rquickjs::Error::WouldBlock)) => {
+            Outcome::error("the pattern waits for a promise that never settles")
+        }
+        Err(Failure::Script(cause)) => Outcome::error(&format!("the interpreter failed: {cause}")),
     })
 }
 
@@ -88,6 +92,12 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
         "positions": positions,
     });
     step("prepare")?.call::<_, ()>((setting.to_string(),))?;
+
+    // Few patterns need it, and every one would pay for parsing it.
+    let mut sources = program.scripts.values().map(|script| &script.code);
+    if sources.any(|code| code.contains("toLocale") || code.contains("localeCompare")) {
+        Module::import(ctx, LOCALE)?.finish::<()>()?;
+    }
 
     let (entry, evaluated) = Module::declare(ctx.clone(), ENTRY, &*program.scripts[ENTRY].code)
         .and_then(Module::eval)
@@ -115,11 +125,11 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
 
 fn result(json: &str, limits: Limits) -> Outcome {
     if json.len() > limits.result_bytes {
-        return error(&format!("the result is over {} bytes", limits.result_bytes));
+        return limits.result_too_large();
     }
     match serde_json::from_str(json) {
         Ok(value) => Outcome::Ok { value },
-        Err(cause) => error(&format!("the result cannot be returned: {cause}")),
+        Err(_) => Outcome::unreadable(),
     }
 }
 

@@ -19,7 +19,7 @@ mod types;
 
 use std::io::{self, Read, Write};
 
-use super::protocol::{Job, MAX_MESSAGE_CHARS, Outcome, VERSION, shorten};
+use super::protocol::{Job, Outcome, VERSION};
 use program::Program;
 
 /// Reads one job on stdin and writes its outcome on stdout. Returns the exit code.
@@ -42,25 +42,15 @@ fn serve(mut input: impl Read, mut output: impl Write) -> io::Result<()> {
     let job: Job = serde_json::from_slice(&request)?;
     if job.version != VERSION {
         let version = job.version;
-        return report(error(&format!("unknown job version `{version}`")));
+        return report(Outcome::error(&format!("unknown job version `{version}`")));
     }
 
     // The parser recurses without a limit, so extreme nesting overflows the stack.
-    report(compile_error(&nesting::message()))?;
+    report(Outcome::compile_error(&nesting::message()))?;
     let program = match Program::compile(&job) {
         Ok(program) => program,
-        Err(message) => return report(compile_error(&message)),
+        Err(message) => return report(Outcome::compile_error(&message)),
     };
-    report(error("the engine stopped without a result"))?;
+    report(Outcome::error("the engine stopped without a result"))?;
     report(evaluate::run(program, job))
-}
-
-fn error(message: &str) -> Outcome {
-    let message = shorten(message, MAX_MESSAGE_CHARS);
-    Outcome::Error { message }
-}
-
-fn compile_error(message: &str) -> Outcome {
-    let message = shorten(message, MAX_MESSAGE_CHARS);
-    Outcome::CompileError { message }
 }

@@ -34,8 +34,7 @@ fn run(job: Job) -> Outcome {
     let serve = move || {
         let mut output = Vec::new();
         super::serve(&*serde_json::to_vec(&job).unwrap(), &mut output).unwrap();
-        let output = String::from_utf8(output).unwrap();
-        serde_json::from_str(output.lines().last().unwrap()).unwrap()
+        Outcome::read(&output, job.limits).unwrap()
     };
     let main_sized = std::thread::Builder::new().stack_size(8 << 20);
     main_sized.spawn(serve).unwrap().join().unwrap()
@@ -60,7 +59,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    fn error(self) -> String {
+    fn failure(self) -> String {
         match self {
             Self::Error { message } => message,
             other => panic!("{other:?}"),
@@ -68,7 +67,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    fn compile_error(self) -> String {
+    fn rejection(self) -> String {
         match self {
             Self::CompileError { message } => message,
             other => panic!("{other:?}"),

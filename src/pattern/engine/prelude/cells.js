@@ -27,9 +27,12 @@ class Store {
     this.writers = new Set();
     /** What each computation first saw. @type {Map<number, unknown>} */
     this.seen = new Map();
+    /** A list that nothing has read since it was copied, so it can grow in place. @type {unknown} */
+    this.unread = undefined;
   }
 
   read() {
+    this.unread = undefined;
     if (running === RESULT) return this.value;
     const last = lastPass[this.index];
     const isAhead = last?.writers.size && !last.writers.has(running) && !this.writers.has(running);
@@ -87,9 +90,6 @@ function replaced(holder, [key, ...rest], value) {
 
 /** @param {Cell} cell */
 const placeOf = (cell) => /** @type {{ store: Store, path: Key[] }} */ (places.get(cell));
-
-/** @param {Cell} cell */
-const itemsOf = (cell) => /** @type {unknown[]} */ (cell.get() ?? []);
 
 /** What a cell lacks is looked up on its value, so `.map`, `.length` and fields work on it.
  * @type {ProxyHandler<Cell>} */
@@ -160,8 +160,12 @@ export class Cell {
 
   /** @param {unknown[]} items */
   push(...items) {
-    placeOf(this).store.writers.add(running);
-    this.set([...itemsOf(this), ...items]);
+    const { store, path } = placeOf(this);
+    const old = /** @type {unknown[]} */ (valueOf(valueAt(store.value, path)) ?? []);
+    const list = old === store.unread ? old : [...old];
+    list.push(...items);
+    this.set(list);
+    store.unread = list;
   }
 
   /** @param {Key[]} keys */
@@ -220,7 +224,12 @@ export async function settle(body) {
   const lasting = stores.map((store) => ({ store, initial: store.value }));
   for (let pass = 0; pass < MAX_PASSES; pass++) {
     for (const { store, initial } of lasting) {
-      Object.assign(store, { value: initial, writers: new Set(), seen: new Map() });
+      Object.assign(store, {
+        value: initial,
+        writers: new Set(),
+        seen: new Map(),
+        unread: undefined,
+      });
     }
     stores = lasting.map(({ store }) => store);
     pending = [];

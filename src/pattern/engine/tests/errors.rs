@@ -14,7 +14,7 @@ fn returning(expression: &str) -> Outcome {
 #[test]
 fn a_syntax_error_has_a_position_and_one_excerpt() {
     assert_eq!(
-        outcome("\r\nconst é = 1;\r\n  const b = é +* 2;\r\n").compile_error(),
+        outcome("\r\nconst é = 1;\r\n  const b = é +* 2;\r\n").rejection(),
         "line 3, column 16: unexpected token, near `const b = é +* 2;`"
     );
 }
@@ -22,8 +22,8 @@ fn a_syntax_error_has_a_position_and_one_excerpt() {
 #[test]
 fn messages_are_short_whatever_the_source() {
     let name = "n".repeat(50_000);
-    let compiling = outcome(&format!("let {name}; let {name};")).compile_error();
-    let running = returning("{ throw 'x'.repeat(1e6); }").error();
+    let compiling = outcome(&format!("let {name}; let {name};")).rejection();
+    let running = returning("{ throw 'x'.repeat(1e6); }").failure();
     assert!(compiling.chars().count().max(running.chars().count()) <= MAX_MESSAGE_CHARS);
 }
 
@@ -47,7 +47,7 @@ fn an_import_that_is_not_there_is_named() {
         ("import('std');", "`import()`"),
     ] {
         let source = format!("{source} export default pattern(() => 1);");
-        assert_says(&outcome(&source).compile_error(), name);
+        assert_says(&outcome(&source).rejection(), name);
     }
 }
 
@@ -61,21 +61,21 @@ fn a_fault_in_an_imported_file_names_that_file() {
         run_beside(&[("lib.ts", content.as_bytes())], job)
     };
     assert_says(
-        &importing("\nexport const = 1").compile_error(),
+        &importing("\nexport const = 1").rejection(),
         "lib.ts`, line 2",
     );
-    assert_says(&importing("export const g = 1").compile_error(), "'f'");
+    assert_says(&importing("export const g = 1").rejection(), "'f'");
     let throwing = "type T = 1;\n\nexport const f = () => {\n  throw new Error('no');\n};";
-    assert_says(&importing(throwing).error(), "lib.ts`, line 4: Error: no");
+    assert_says(&importing(throwing).failure(), "lib.ts`, line 4: Error: no");
 }
 
 #[test]
 fn the_default_export_must_be_a_pattern() {
     assert_says(
-        &outcome("export const a = 1;").compile_error(),
+        &outcome("export const a = 1;").rejection(),
         "export default",
     );
-    assert_says(&outcome("export default 1;").error(), "not a pattern");
+    assert_says(&outcome("export default 1;").failure(), "not a pattern");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn there_is_no_clock_randomness_or_way_out() {
         ("fetch('x')", "not defined"),
         ("setTimeout(() => {})", "not defined"),
     ] {
-        assert_says(&returning(expression).error(), word);
+        assert_says(&returning(expression).failure(), word);
     }
     let date = returning("(console.log(1), new Date('2020-01-02'))").value();
     assert_eq!(date, "2020-01-02T00:00:00.000Z");
@@ -110,14 +110,17 @@ fn each_limit_is_an_error_that_says_which() {
             "circular",
         ),
         ("({ seen: new Set([1]) })", "Set at `seen`"),
+        ("Array(101).fill(0).reduce((it) => [it], 0)", "100 levels"),
+        ("Array(200).fill(0).reduce((it) => [it], 0)", "100 levels"),
+        ("(1).toLocaleString('de-DE')", "`de-DE`"),
         ("new Promise(() => {})", "never settles"),
         (
             "{ const a = cell(0); const b = computed(() => a.get()); a.set(b + 1); }",
             "not settled",
         ),
     ] {
-        assert_says(&returning(expression).error(), word);
+        assert_says(&returning(expression).failure(), word);
     }
     let deep = format!("{}1{}", "[".repeat(520), "]".repeat(520));
-    assert_says(&returning(&deep).compile_error(), "nests more than 500");
+    assert_says(&returning(&deep).rejection(), "nests more than 500");
 }

@@ -120,7 +120,7 @@ fn a_wrong_input_is_named() {
         ),
         (json!([]), "`inputs` must be an object"),
     ] {
-        assert_says(&echo(types, inputs).error(), complaint);
+        assert_says(&echo(types, inputs).failure(), complaint);
     }
 }
 
@@ -173,7 +173,7 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
         ("number.json", "must be a string"),
     ] {
         let job = referring("type In = { doc: string }", &[("doc", file(name))]);
-        let message = run_beside(&files, job).error();
+        let message = run_beside(&files, job).failure();
         assert_says(&message, "input `doc`");
         assert_says(&message, cause);
     }
@@ -183,7 +183,7 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
 fn inputs_are_checked_before_any_reference_is_used() {
     let unusable = [("doc", Content::Unusable("was used".to_owned()))];
     let job = referring("type In = { doc: string; n: number }", &unusable);
-    assert_says(&run(job).error(), "input `n` is required");
+    assert_says(&run(job).failure(), "input `n` is required");
     let mut job = referring("type In = { doc: string }", &unusable);
     job.check_only = true;
     assert_eq!(run(job).value(), Value::Null);

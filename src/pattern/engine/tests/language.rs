@@ -131,6 +131,37 @@ fn a_derived_value_has_keys_like_a_cell() {
 }
 
 #[test]
+fn text_sorts_and_numbers_and_dates_print_as_in_english() {
+    let body = "export default pattern(() => [
+          ['b', 'B', 'é', 'a 10', 'a 9', 'f', 'A', '_z'].sort((a, b) => a.localeCompare(b, undefined, { numeric: true })).join(),
+          (-1234567.125).toLocaleString('en-US', { style: 'currency', currency: 'USD' }),
+          new Date('2024-03-05T15:04Z').toLocaleDateString('en-US', { month: 'short', day: 'numeric' }),
+          new Date('2024-03-05T15:04Z').toLocaleString(),
+        ]);";
+    assert_eq!(
+        value(body, json!({})),
+        json!([
+            "_z,A,a 9,a 10,b,B,é,f",
+            "-$1,234,567.13",
+            "Mar 5",
+            "3/5/2024, 3:04:00 PM"
+        ])
+    );
+}
+
+#[test]
+fn a_push_does_not_change_a_list_already_read() {
+    let body = "export default pattern(() => {
+          const list = cell([0]);
+          list.push(1); list.push(2);
+          const before = list.get();
+          list.push(3);
+          return [before, list];
+        });";
+    assert_eq!(value(body, json!({})), json!([[0, 1, 2], [0, 1, 2, 3]]));
+}
+
+#[test]
 fn a_shadowed_library_name_is_left_alone() {
     let body =
         "export default pattern(() => [(pattern) => pattern('x')].map((f) => f((it) => it)));";
