@@ -1,5 +1,30 @@
 //! A sandboxed execution supervisor with flow-labelled I/O.
+//!
+//! Imports point down this list only:
+//!
+//! - front doors, which translate and do not decide: `cli`, `http`
+//! - the sequence of one call: `supervisor`
+//! - mechanisms, which report facts: `view`, `sandbox`, `pattern`, `store`
+//! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
+//! - the kernel, and the only `unsafe`: `sys`
 
+pub mod cli;
+pub mod diagnostic;
+pub mod gate;
+mod http;
 pub mod label;
+mod mark;
 pub mod pattern;
 pub mod policy;
+mod sandbox;
+pub mod store;
+mod supervisor;
+mod sys;
+mod view;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// One call's panic must not stop every later call.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

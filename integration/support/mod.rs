@@ -1,0 +1,192 @@
+//! A scratch workspace with a state directory, and ways to run flowlock on it.
+
+mod daemon;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use daemon::Daemon;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_flowlock");
+
+pub struct Project {
+    scratch: TempDir,
+    pub workspace: PathBuf,
+    pub state: PathBuf,
+    /// Given to `run` and `serve`.
+    pub flags: Vec<String>,
+}
+
+impl Project {
+    /// An empty workspace under the default policy.
+    pub fn new() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        fs::create_dir(root.join("workspace")).unwrap();
+        Self {
+            scratch,
+            workspace: root.join("workspace"),
+            state: root.join("state"),
+            flags: Vec::new(),
+        }
+    }
+
+    /// Uses `text`, after `version = 1`, as the policy. Its file is `policy.toml` beside the workspace.
+    pub fn with_policy(self, text: &str) -> Self {
+        let file = self.path("policy.toml");
+        fs::write(&file, format!("version = 1\n{text}")).unwrap();
+        self.with_flags(&["--policy", file.to_str().unwrap()])
+    }
+
+    pub fn with_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Runs a script on the host first.
+    pub fn after(self, script: &str) -> Self {
+        self.host(script);
+        self
+    }
+
+    /// A path beside the workspace.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// Runs a script on the host, in the workspace. It must succeed; this returns its stdout.
+    #[track_caller]
+    pub fn host(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        let output = bash
+            .args(["-ec", script])
+            .current_dir(&self.workspace)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "`{script}` failed on the host: {output:?}"
+        );
+        text(&output.stdout)
+    }
+
+    /// The binary, in the workspace and with this project's state.
+    pub fn flowlock(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(arguments).current_dir(&self.workspace);
+        command
+            .env("FLOWLOCK_STATE", &self.state)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// `flowlock run FLAGS -- bash -c SCRIPT`, not yet started.
+    pub fn runner(&self, flags: &[&str], script: &str) -> Command {
+        let mut command = self.flowlock(&["run"]);
+        command
+            .args(&self.flags)
+            .args(flags)
+            .args(["--", "bash", "-c", script]);
+        command
+    }
+
+    pub fn run(&self, script: &str) -> Output {
+        self.runner(&[], script).output().unwrap()
+    }
+
+    /// The response that `flowlock run --json` prints.
+    #[track_caller]
+    pub fn call(&self, flags: &[&str], script: &str) -> Value {
+        let output = self
+            .runner(&[flags, &["--json"]].concat(), script)
+            .output()
+            .unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no JSON: {output:?}"))
+    }
+
+    pub fn serve(&self) -> Daemon {
+        Daemon::start(self)
+    }
+}
+
+impl Drop for Project {
+    /// Tests leave read-only directories, which `TempDir` cannot empty.
+    fn drop(&mut self) {
+        let mut chmod = Command::new("chmod");
+        let _ = chmod
+            .args(["-Rf", "u+rwX"])
+            .arg(self.scratch.path())
+            .status();
+    }
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+/// The released text of a response's `stdout` or `stderr`.
+#[track_caller]
+pub fn released(response: &Value, channel: &str) -> String {
+    let segments = response[channel]["segments"].as_array();
+    let segments = segments.unwrap_or_else(|| panic!("the call did not run: {response}"));
+    segments
+        .iter()
+        .map(|segment| segment["text"].as_str().unwrap())
+        .collect()
+}
+
+/// The stdout of a call that must have succeeded and been released whole.
+#[track_caller]
+pub fn stdout(response: &Value) -> String {
+    assert_eq!(response["exitCode"]["value"], 0, "{response}");
+    assert_eq!(response["stdout"]["policy"], "observed", "{response}");
+    released(response, "stdout")
+}
+
+#[track_caller]
+pub fn assert_withheld(response: &Value) {
+    for channel in ["stdout", "stderr", "exitCode"] {
+        let policy = response[channel]["policy"].as_str();
+        assert!(matches!(policy, Some("opaque" | "denied")), "{response}");
+    }
+}
+
+/// The codes of a response's diagnostics.
+pub fn codes(response: &Value) -> Vec<&str> {
+    let diagnostics = response["diagnostics"].as_array().unwrap();
+    diagnostics
+        .iter()
+        .map(|note| note["code"].as_str().unwrap())
+        .collect()
+}
+
+/// A response with its random parts blanked.
+pub fn without_ids(value: &Value) -> Value {
+    let entry = |(key, value): (&String, &Value)| match key.as_str() {
+        "id" | "handle" | "$handle" | "resultRef" => (key.clone(), "*".into()),
+        _ => (key.clone(), without_ids(value)),
+    };
+    match value {
+        Value::Object(fields) => Value::Object(fields.iter().map(entry).collect()),
+        Value::Array(items) => items.iter().map(without_ids).collect(),
+        other => other.clone(),
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn entries(directory: &Path) -> usize {
+    fs::read_dir(directory).unwrap().count()
+}

@@ -1,0 +1,64 @@
+//! The command line.
+
+mod options;
+pub mod policy_file;
+mod run;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::sandbox::launcher;
+
+/// Runs an agent's commands in a container, and releases their output by what they read.
+#[derive(Parser)]
+#[command(name = "flowlock", version = crate::supervisor::BUILD)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one command, with the current directory as its workspace
+    Run(run::Run),
+    /// Take calls as HTTP on a Unix socket
+    Serve(serve::Serve),
+}
+
+pub fn main() -> ExitCode {
+    if let Some(code) = serve_as_launcher() {
+        return code;
+    }
+    start_logging();
+    let outcome = match Cli::parse().command {
+        Command::Run(run) => return run.run(),
+        Command::Serve(serve) => serve.run(),
+    };
+    outcome.unwrap_or_else(|report| {
+        eprintln!("{report:?}");
+        ExitCode::FAILURE
+    })
+}
+
+/// A supervisor starts its own binary again as its launcher, so every `main` begins with this.
+pub fn serve_as_launcher() -> Option<ExitCode> {
+    if std::env::args_os().next()? != launcher::LAUNCHER_NAME {
+        crate::sys::map_large_allocations();
+        return None;
+    }
+    let served = launcher::serve(crate::pattern::engine::main);
+    Some(served.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+}
+
+fn start_logging() {
+    let level = std::env::var("FLOWLOCK_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok());
+    tracing_subscriber::fmt()
+        .with_max_level(level.unwrap_or(LevelFilter::WARN))
+        .with_writer(std::io::stderr)
+        .init();
+}

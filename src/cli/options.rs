@@ -1,0 +1,76 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use miette::{Result, miette};
+
+use super::policy_file;
+use crate::supervisor::{Config, Supervisor};
+use crate::view::Mount;
+
+#[derive(Args, Clone, Default)]
+pub struct StateOption {
+    /// Where the audit log, labels and held files live [default: $XDG_STATE_HOME/flowlock]
+    #[arg(long, value_name = "DIR", env = "FLOWLOCK_STATE", global = true)]
+    state: Option<PathBuf>,
+}
+
+impl StateOption {
+    pub fn directory(&self) -> Result<PathBuf> {
+        let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+        let base = (xdg.filter(|path| path.is_absolute()))
+            .or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        (self
+            .state
+            .clone()
+            .or(base.map(|base| base.join("flowlock"))))
+        .ok_or_else(|| {
+            miette!(
+                help = "pass `--state`",
+                "there is no home directory to keep state in"
+            )
+        })
+    }
+}
+
+/// What a supervisor is to supervise.
+#[derive(Args, Clone)]
+pub struct SiteOptions {
+    /// A policy file, or the name of a built-in policy [default: default]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// The directory that commands see as /workspace
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+    /// Another directory to show, tracked like the workspace
+    #[arg(long = "mount", value_name = "HOST:GUEST[:ro]")]
+    mounts: Vec<Mount>,
+    #[command(flatten)]
+    pub state: StateOption,
+}
+
+impl SiteOptions {
+    pub fn config(&self, is_daemon: bool) -> Result<Config> {
+        let (policy, policy_file) = policy_file::load(self.policy.as_deref())?;
+        let mut mounts = self.mounts.clone();
+        // `--mount DIR:/workspace:ro` is how to ask for a read-only workspace.
+        if !mounts
+            .iter()
+            .any(|mount| mount.guest.as_os_str() == Mount::WORKSPACE)
+        {
+            mounts.insert(0, Mount::workspace(&self.workspace));
+        }
+        Ok(Config {
+            policy,
+            policy_file,
+            mounts,
+            state: self.state.directory()?,
+            is_daemon,
+        })
+    }
+
+    pub fn start(&self, is_daemon: bool) -> Result<Supervisor> {
+        Ok(Supervisor::start(self.config(is_daemon)?)?)
+    }
+}

@@ -1,0 +1,42 @@
+//! Finds and reads the policy that `--policy` names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result, WrapErr};
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::policy::{Document, Policy};
+
+/// A policy, and its file unless it is built in.
+pub fn load(name: Option<&Path>) -> Result<(Policy, Option<PathBuf>)> {
+    let home = std::env::home_dir();
+    let Some(path) = name else {
+        return Ok((Policy::standard(home.as_deref()), None));
+    };
+    let name = path.display().to_string();
+    // A built-in name wins: a command could have left a file called `strict` in the workspace.
+    if let Some(policy) = Policy::builtin(&name, home.as_deref()) {
+        return Ok((policy, None));
+    }
+    let policy = Policy::parse(&read(path)?, &name, home.as_deref())?;
+    Ok((policy, Some(path.to_owned())))
+}
+
+/// Reads one byte more than a policy may have, so that the parser refuses a larger file.
+pub fn read(path: &Path) -> Result<String> {
+    let limited = File::open(path).map(|file| file.take(Document::MAX_BYTES as u64 + 1));
+    (limited.and_then(std::io::read_to_string).into_diagnostic())
+        .wrap_err_with(|| format!("cannot read `{}`", path.display()))
+}
+
+/// For those who read JSON. Any other failure to start is already a diagnostic.
+pub fn as_diagnostic(report: miette::Report) -> Diagnostic {
+    report.downcast().unwrap_or_else(|report: miette::Report| {
+        let causes: Vec<_> = report.chain().map(ToString::to_string).collect();
+        let help = report.help().map(|help| help.to_string());
+        let fix = help.unwrap_or("run `flowlock policy check` on the file".into());
+        Diagnostic::refusal(Code::PolicyInvalid, causes.join(": "), fix)
+    })
+}

@@ -1,0 +1,87 @@
+//! `flowlock serve`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Args;
+use miette::{IntoDiagnostic, Result, WrapErr};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::options::SiteOptions;
+use super::policy_file;
+use crate::http::{self, Socket};
+use crate::supervisor::Supervisor;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The Unix socket to create, with mode 0600
+    #[arg(long, value_name = "PATH")]
+    socket: PathBuf,
+    #[command(flatten)]
+    site: SiteOptions,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<ExitCode> {
+        let supervisor = Arc::new(self.site.start(true)?);
+        // After the launcher has started, so that commands keep the limit that they would have had.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).into_diagnostic()?;
+        setrlimit(Resource::RLIMIT_NOFILE, most, most).into_diagnostic()?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build().into_diagnostic()?;
+        let served = runtime.block_on(self.serve(supervisor.clone()));
+        // Waits for cancelled calls too, which still have their records to write.
+        drop(runtime);
+        (served.into_diagnostic())
+            .wrap_err_with(|| format!("cannot serve on `{}`", self.socket.display()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn serve(&self, supervisor: Arc<Supervisor>) -> std::io::Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let (policy, reloaded) = (self.site.policy.clone(), supervisor.clone());
+        tokio::spawn(async move {
+            while hangup.recv().await.is_some() {
+                let (supervisor, policy) = (reloaded.clone(), policy.clone());
+                let _ = tokio::task::spawn_blocking(move || reload(&supervisor, policy)).await;
+            }
+        });
+        let (socket, listener) = Socket::listen(&self.socket)?;
+        let listener = tokio::net::UnixListener::from_std(listener)?;
+        let (drain, draining) = tokio::sync::oneshot::channel();
+        let server = axum::serve(listener, http::router(supervisor.clone()))
+            .with_graceful_shutdown(async { drop(draining.await) });
+        let mut server = tokio::spawn(server.into_future());
+        let mut stop =
+            async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        stop().await;
+        drop(socket);
+        let _ = drain.send(());
+        // A client that stalls in mid-request must not keep us, and a second signal cancels calls.
+        let idle = async {
+            while supervisor.is_busy() || !is_idle_for_a_while(&supervisor).await {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            }
+        };
+        tokio::select! { _ = &mut server => {}, () = stop() => {}, () = idle => {} }
+        Ok(())
+    }
+}
+
+/// Leaves time for the last answers to be read.
+async fn is_idle_for_a_while(supervisor: &Supervisor) -> bool {
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    !supervisor.is_busy()
+}
+
+fn reload(supervisor: &Supervisor, name: Option<PathBuf>) {
+    let policy = policy_file::load(name.as_deref()).map_err(policy_file::as_diagnostic);
+    match supervisor.reload(policy.map(|(policy, _)| policy)) {
+        Ok(()) => tracing::info!("the policy was reloaded"),
+        Err(error) => tracing::error!(%error, "the old policy stays in force"),
+    }
+}

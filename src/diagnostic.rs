@@ -1,0 +1,121 @@
+//! The one way in which every front door explains itself.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+/// Stable names that programs may match on. `docs/diagnostics.md` explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    // About a call that ran.
+    Withheld,
+    WouldWithhold,
+    ReleasedOnBudget,
+    ReadRefused,
+    ReadMasked,
+    FilesHeld,
+    FilesDiscarded,
+    TimedOut,
+    OutOfMemory,
+    ProcessesEnded,
+    RepeatedCall,
+    // About a request.
+    MalformedRequest,
+    RequestTooLarge,
+    UnknownRoute,
+    Busy,
+    CwdOutsideMounts,
+    UnknownHandle,
+    ExpiredHandle,
+    WrongHandle,
+    ConversationRequired,
+    MountUnlabelled,
+    // About a runtime.
+    UnknownRuntime,
+    RuntimeUnproved,
+    RuntimeCannotHonour,
+    ManifestInvalid,
+    // About the host and the set-up.
+    PolicyInvalid,
+    MountInvalid,
+    SourceUntracked,
+    StateUnusable,
+    UserNamespacesUnavailable,
+    FuseUnavailable,
+    OverlayUnavailable,
+    SandboxFailed,
+    InternalError,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Diagnostic {
+    pub level: Level,
+    pub code: Code,
+    pub message: String,
+    pub details: Map<String, Value>,
+}
+
+impl Diagnostic {
+    pub fn new(level: Level, code: Code, message: impl Into<String>) -> Self {
+        Self {
+            level,
+            code,
+            message: message.into(),
+            details: Map::new(),
+        }
+    }
+
+    pub fn info(code: Code, message: impl Into<String>) -> Self {
+        Self::new(Level::Info, code, message)
+    }
+
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self::new(Level::Warning, code, message)
+    }
+
+    /// Why a call does not run. It always says how to fix that, and which runtimes could serve.
+    pub fn refusal(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(Level::Error, code, message)
+            .with("fix", fix.into())
+            .with("alternatives", Vec::<String>::new())
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        if let Ok(value) = serde_json::to_value(value) {
+            self.details.insert(key.to_owned(), value);
+        }
+        self
+    }
+
+    pub fn fix(&self) -> Option<&str> {
+        self.details.get("fix")?.as_str()
+    }
+}
+
+impl miette::Diagnostic for Diagnostic {
+    fn code<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
+        Some(Box::new(self.code))
+    }
+
+    fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
+        Some(Box::new(self.fix()?))
+    }
+}

@@ -1,0 +1,111 @@
+//! The harness's front door: HTTP and JSON on a Unix socket. No route reveals withheld data.
+
+mod socket;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Json, Response};
+use axum::routing::post;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::supervisor::{Caller, Remote, Supervisor};
+pub use socket::Socket;
+
+pub const LARGEST_REQUEST: usize = 8 << 20;
+
+type Body = Result<Bytes, BytesRejection>;
+
+pub fn router(supervisor: Arc<Supervisor>) -> Router {
+    Router::new()
+        .route("/v1/bash", post(bash))
+        .fallback(async || unknown_route(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(async || unknown_route(StatusCode::METHOD_NOT_ALLOWED))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .with_state(supervisor)
+}
+
+async fn bash(State(supervisor): State<Arc<Supervisor>>, body: Body) -> Result<Response, Refusal> {
+    let request = parse(body)?;
+    attend(move |caller| supervisor.bash(request, caller)).await
+}
+
+/// Runs a call on a thread of its own, and cancels it if the client goes away.
+async fn attend<R: Serialize + Send + 'static>(
+    call: impl FnOnce(Caller) -> Result<R, Vec<Diagnostic>> + Send + 'static,
+) -> Result<Response, Refusal> {
+    struct CancelOnDrop(Remote);
+    impl Drop for CancelOnDrop {
+        fn drop(&mut self) {
+            self.0.cancel();
+        }
+    }
+    let remote = CancelOnDrop(Remote::new().map_err(crate::supervisor::internal)?);
+    let caller = Caller {
+        remote: Some(remote.0.clone()),
+        ..Caller::default()
+    };
+    let answer = tokio::task::spawn_blocking(|| call(caller)).await;
+    let answer = answer.map_err(crate::supervisor::internal)?;
+    Ok(Json(answer.map_err(Refusal)?).into_response())
+}
+
+fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Diagnostic> {
+    let malformed = |cause: &dyn std::fmt::Display| {
+        let cause: String = cause.to_string().chars().take(400).collect();
+        let message = format!(
+            "the request is malformed: {}",
+            crate::label::printable(&cause)
+        );
+        let fix = "send one JSON object, with only the documented fields";
+        Diagnostic::refusal(Code::MalformedRequest, message, fix)
+    };
+    let body = body.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Diagnostic::refusal(
+            Code::RequestTooLarge,
+            format!("the request is over the limit of {LARGEST_REQUEST} bytes"),
+            "put large input in a file in the workspace",
+        ),
+        _ => malformed(&rejection),
+    })?;
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    // serde would also take a struct's fields from an array.
+    if !json.trim_ascii_start().starts_with(b"{") {
+        return Err(malformed(&"expected a JSON object"));
+    }
+    serde_json::from_slice(json).map_err(|error| malformed(&error))
+}
+
+fn unknown_route(status: StatusCode) -> Response {
+    let fix = "use `POST /v1/bash`, `POST /v1/run_pattern` or `GET /v1/capabilities`";
+    let refusal = Diagnostic::refusal(Code::UnknownRoute, "there is no such route", fix);
+    (status, Refusal::from(refusal)).into_response()
+}
+
+struct Refusal(Vec<Diagnostic>);
+
+impl From<Diagnostic> for Refusal {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.first().map(|diagnostic| diagnostic.code) {
+            Some(Code::MalformedRequest) => StatusCode::BAD_REQUEST,
+            Some(Code::RequestTooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+            Some(Code::Busy) => StatusCode::TOO_MANY_REQUESTS,
+            Some(Code::InternalError) => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        (status, Json(json!({"diagnostics": self.0}))).into_response()
+    }
+}

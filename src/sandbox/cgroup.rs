@@ -1,0 +1,143 @@
+//! Memory and process limits by cgroup, where this user may make one.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, Pid, access};
+
+const MOUNT: &str = "/sys/fs/cgroup";
+const PREFIX: &str = "flowlock-";
+
+/// The directories beneath which containers get their cgroups.
+#[derive(Debug)]
+pub enum Hierarchy {
+    V2(PathBuf),
+    V1 { memory: PathBuf, pids: PathBuf },
+}
+
+impl Hierarchy {
+    pub fn discover() -> Option<Self> {
+        let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = |controller: &str| {
+            let path = membership.lines().find_map(|line| {
+                let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+                (controllers == controller).then_some(path)
+            })?;
+            // Inside a container, the mount's root may itself be our cgroup.
+            let mount = Path::new(MOUNT).join(controller);
+            let own = Some(mount.join(path)).filter(|own| own.exists());
+            let own = own.unwrap_or(mount);
+            access(&own, AccessFlags::W_OK).is_ok().then_some(own)
+        };
+        match own("memory").zip(own("pids")) {
+            Some((memory, pids)) => Some(Self::V1 { memory, pids }),
+            None => own("").filter(|own| delegate(own).is_ok()).map(Self::V2),
+        }
+    }
+
+    fn parents(&self) -> Vec<&Path> {
+        match self {
+            Self::V2(unified) => vec![unified],
+            Self::V1 { memory, pids } => vec![memory, pids],
+        }
+    }
+
+    /// Removes the cgroups of flowlock processes that were killed.
+    pub fn sweep(&self) {
+        let entries = self.parents().into_iter().flat_map(fs::read_dir).flatten();
+        for entry in entries.flatten() {
+            let name = entry.file_name();
+            let owner = (name.to_str().and_then(|name| name.strip_prefix(PREFIX)))
+                .and_then(|rest| rest.split('-').next()?.parse().ok());
+            let is_gone = |pid| nix::sys::signal::kill(pid, None) == Err(Errno::ESRCH);
+            if owner.map(Pid::from_raw).is_some_and(is_gone) {
+                let _ = fs::remove_dir(entry.path());
+            }
+        }
+    }
+
+    /// A new cgroup, and the files to which a process writes `0` to join it.
+    pub(super) fn create(&self, memory: u64, processes: u64) -> io::Result<(Cgroup, Vec<OwnedFd>)> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{PREFIX}{}-{number}", std::process::id());
+        // On v1, `tasks` moves one thread and so avoids a lock that takes milliseconds.
+        let (members, memory_limit, (swap_limit, swap), events) = match self {
+            Self::V2(_) => (
+                "cgroup.procs",
+                "memory.max",
+                ("memory.swap.max", 0),
+                "memory.events",
+            ),
+            Self::V1 { .. } => (
+                "tasks",
+                "memory.limit_in_bytes",
+                ("memory.memsw.limit_in_bytes", memory),
+                "memory.oom_control",
+            ),
+        };
+        let directories: Vec<_> = self.parents().iter().map(|dir| dir.join(&name)).collect();
+        let (first, last) = (&directories[0], &directories[directories.len() - 1]);
+        let cgroup = Cgroup {
+            events: first.join(events),
+            directories: directories.clone(),
+        };
+        directories.iter().try_for_each(fs::create_dir)?;
+        fs::write(first.join(memory_limit), memory.to_string())?;
+        // Absent where the kernel does not account for swap.
+        let _ = fs::write(first.join(swap_limit), swap.to_string());
+        fs::write(last.join("pids.max"), processes.to_string())?;
+        let open = |dir: &PathBuf| Ok(File::options().write(true).open(dir.join(members))?.into());
+        let members = directories.iter().map(open).collect::<io::Result<_>>()?;
+        Ok((cgroup, members))
+    }
+}
+
+/// Version 2 limits children only of a cgroup that holds no process, so we move to a leaf. That is
+/// ours to do only if we are alone there, as under systemd's `Delegate=yes`.
+fn delegate(own: &Path) -> io::Result<()> {
+    let lists_both = |file| {
+        let listed = fs::read_to_string(own.join(file)).unwrap_or_default();
+        let has = |wanted| listed.split_whitespace().any(|name| name == wanted);
+        has("memory") && has("pids")
+    };
+    if lists_both("cgroup.subtree_control") {
+        return Ok(());
+    }
+    let members = fs::read_to_string(own.join("cgroup.procs"))?;
+    if !lists_both("cgroup.controllers") || members.trim() != std::process::id().to_string() {
+        return Err(io::ErrorKind::ResourceBusy.into());
+    }
+    let leaf = own.join("supervisor");
+    fs::create_dir_all(&leaf)?;
+    fs::write(leaf.join("cgroup.procs"), "0")?;
+    fs::write(own.join("cgroup.subtree_control"), "+memory +pids")
+}
+
+/// Removed when dropped, which must be after its last process has gone.
+pub(super) struct Cgroup {
+    directories: Vec<PathBuf>,
+    events: PathBuf,
+}
+
+impl Cgroup {
+    pub(super) fn ran_out_of_memory(&self) -> bool {
+        let events = fs::read_to_string(&self.events).unwrap_or_default();
+        let mut counts = events.lines().map(|line| line.strip_prefix("oom_kill "));
+        counts.any(|count| count.is_some_and(|count| count != "0"))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        for directory in &self.directories {
+            if let Err(error) = fs::remove_dir(directory) {
+                tracing::warn!(%error, "a cgroup could not be removed");
+            }
+        }
+    }
+}

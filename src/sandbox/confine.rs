@@ -1,0 +1,132 @@
+//! The process that gives up every privilege and then becomes the command.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+
+use caps::CapSet;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::SigSet;
+use nix::unistd;
+
+use super::filter;
+use super::launcher::Engine;
+use super::spec::{Command, During, Program, ResourceLimits, SetupError, Spec, Step};
+use crate::sys::channel::{Channel, exactly};
+use crate::sys::process::{self, SingleThreaded};
+use crate::sys::seccomp::Listener;
+
+// What a shell exits with in the same cases.
+const CANNOT_RUN: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+pub(super) fn become_command(
+    alone: SingleThreaded,
+    spec: &Spec,
+    cgroups: &[OwnedFd],
+    (init, supervisor): (&Channel, &Channel),
+    engine: Engine,
+) -> i32 {
+    let reported = match confine(spec, cgroups) {
+        Ok(renames) => init.send(&Ok::<(), SetupError>(()), &[renames.as_fd()]),
+        Err(error) => init
+            .send(&Err::<(), _>(error), &[])
+            .and(Err(io::ErrorKind::Other.into())),
+    };
+    match reported.and_then(|()| await_command(alone, supervisor)) {
+        Ok(command) => start(command, engine),
+        Err(_) => CANNOT_RUN,
+    }
+}
+
+fn confine(spec: &Spec, cgroups: &[OwnedFd]) -> Result<Listener, SetupError> {
+    unistd::setsid().during(Step::Privileges)?;
+    for members in cgroups {
+        unistd::write(members, b"0").during(Step::Limits)?;
+    }
+    // After joining, so that the namespace's root is the container's own cgroup.
+    unshare(CloneFlags::CLONE_NEWCGROUP).during(Step::Namespaces)?;
+    set_limits(spec.limits).during(Step::Limits)?;
+    drop_capabilities().during(Step::Privileges)?;
+    filter::install().during(Step::Seccomp)
+}
+
+fn set_limits(limits: ResourceLimits) -> nix::Result<()> {
+    // An address-space limit would crash JavaScript runtimes, which reserve far more than they use.
+    let wanted = [
+        (Resource::RLIMIT_CORE, Some(0)),
+        (Resource::RLIMIT_FSIZE, Some(limits.file_bytes)),
+        (Resource::RLIMIT_DATA, limits.memory_bytes),
+        (Resource::RLIMIT_NPROC, limits.processes),
+    ];
+    for (resource, limit) in wanted {
+        if let Some(limit) = limit {
+            let limit = limit.min(getrlimit(resource)?.1);
+            setrlimit(resource, limit, limit)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn drop_capabilities() -> io::Result<()> {
+    // Only root's containers may, and only they have groups that grant anything.
+    let _ = unistd::setgroups(&[]);
+    prctl::set_no_new_privs()?;
+    // The bounding set goes first, because shrinking it takes a capability.
+    for set in [CapSet::Bounding, CapSet::Permitted] {
+        caps::clear(None, set).map_err(io::Error::other)?;
+    }
+    match caps::read(None, CapSet::Permitted).map_err(io::Error::other)? {
+        left if left.is_empty() => Ok(()),
+        _ => Err(io::Error::other("capabilities remain")),
+    }
+}
+
+fn await_command(alone: SingleThreaded, supervisor: &Channel) -> io::Result<Command> {
+    let (command, fds) = supervisor.receive()?;
+    let [stdin, stdout, stderr] = exactly(fds)?;
+    unistd::dup2_stdin(stdin)?;
+    unistd::dup2_stdout(stdout)?;
+    unistd::dup2_stderr(stderr)?;
+    // The engine runs without an exec, so close-on-exec is not enough.
+    process::close_inherited(alone, &[])?;
+    process::restore_default_signals();
+    SigSet::empty().thread_set_mask()?;
+    Ok(command)
+}
+
+fn start(command: Command, engine: Engine) -> i32 {
+    if let Err(error) = std::env::set_current_dir(&command.cwd) {
+        complain("cannot enter", command.cwd.into(), &error);
+        return CANNOT_RUN;
+    }
+    let argv = match command.program {
+        Program::Engine => {
+            let code = engine();
+            return io::stdout().flush().map_or(CANNOT_RUN, |()| code);
+        }
+        Program::Exec(argv) => argv,
+    };
+    let Some((program, arguments)) = argv.split_first() else {
+        return NOT_FOUND;
+    };
+    let error = std::process::Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .envs(command.env)
+        .exec();
+    complain("cannot run", program.clone(), &error);
+    match error.kind() {
+        io::ErrorKind::NotFound => NOT_FOUND,
+        _ => CANNOT_RUN,
+    }
+}
+
+/// Goes to the command's stderr, and so through the gate: the cause may depend on labelled names.
+fn complain(failure: &str, subject: OsString, error: &io::Error) {
+    let (subject, cause) = (subject.display(), error.kind());
+    let _ = writeln!(io::stderr(), "flowlock: {failure} `{subject}`: {cause}");
+}

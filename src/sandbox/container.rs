@@ -1,0 +1,148 @@
+//! The supervisor's hold on one container.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+
+use super::cgroup::{Cgroup, Hierarchy};
+use super::launcher::Launcher;
+use super::spec::{Command, During, Report, SetupError, Spec, Status, Step};
+use crate::sys::channel::{Channel, exactly};
+use crate::sys::process::Process;
+
+/// Makes containers.
+pub struct Sandbox {
+    pub launcher: Launcher,
+    pub cgroups: Option<Hierarchy>,
+}
+
+/// An init that waits for its spec.
+pub struct Launch(Channel);
+
+/// A container that serves one command. Dropping it ends every process in it.
+pub struct Container {
+    control: Channel,
+    init: Process,
+    cgroup: Option<Cgroup>,
+    is_empty: bool,
+}
+
+/// How a command ended.
+pub struct Exit {
+    pub status: Status,
+    pub left_processes: bool,
+    pub out_of_memory: bool,
+}
+
+impl Sandbox {
+    pub fn start() -> Result<Self, SetupError> {
+        // First, while this process may still be alone in its cgroup.
+        let cgroups = Hierarchy::discover();
+        let launcher = Launcher::start().during(Step::Launch)?;
+        cgroups.iter().for_each(Hierarchy::sweep);
+        Ok(Self { launcher, cgroups })
+    }
+
+    /// Starts a container's init, which makes its namespaces while the caller prepares a spec.
+    pub fn launch(&self) -> Result<Launch, SetupError> {
+        self.launcher.spawn().map(Launch).during(Step::Launch)
+    }
+
+    /// Builds a container up to the point where it waits for its command. `serve_guard` gets the
+    /// FUSE device of each view, in the spec's order.
+    pub fn prepare(
+        &self,
+        Launch(control): Launch,
+        mut spec: Spec,
+        mut serve_guard: impl FnMut(OwnedFd) -> io::Result<()>,
+    ) -> Result<Container, SetupError> {
+        let limits = &mut spec.limits;
+        let (cgroup, members) = match (&self.cgroups, limits.memory_bytes, limits.processes) {
+            (Some(hierarchy), Some(memory), Some(processes)) => {
+                (limits.memory_bytes, limits.processes) = (None, None);
+                let (cgroup, members) = hierarchy.create(memory, processes).during(Step::Limits)?;
+                (Some(cgroup), members)
+            }
+            _ => (None, Vec::new()),
+        };
+        let [init] = exactly(next_report(&control)?.1).during(Step::Launch)?;
+        let container = Container {
+            control,
+            init: init.into(),
+            cgroup,
+            is_empty: false,
+        };
+        let members: Vec<_> = members.iter().map(AsFd::as_fd).collect();
+        (container.control.send(&spec, &members)).during(Step::Launch)?;
+        loop {
+            match next_report(&container.control)? {
+                (Report::Ready, _) => return Ok(container),
+                (_, fds) => (exactly(fds).and_then(|[fd]| serve_guard(fd))).during(Step::Fuse)?,
+            }
+        }
+    }
+}
+
+fn next_report(control: &Channel) -> Result<(Report, Vec<OwnedFd>), SetupError> {
+    match control.receive().during(Step::Launch)? {
+        (Report::Failed(error), _) => Err(error),
+        report => Ok(report),
+    }
+}
+
+impl Container {
+    /// Whether a container that was prepared a while ago is still there to be used.
+    pub fn is_waiting(&self) -> bool {
+        let mut fds = [PollFd::new(self.ending(), PollFlags::POLLIN)];
+        poll(&mut fds, PollTimeout::ZERO) == Ok(0)
+    }
+
+    pub fn start(&self, command: &Command, stdio: [BorrowedFd; 3]) -> io::Result<()> {
+        self.control.send(command, &stdio)
+    }
+
+    /// Becomes readable when the command has ended.
+    pub fn ending(&self) -> BorrowedFd<'_> {
+        self.control.as_fd()
+    }
+
+    /// `SIGKILL` ends the whole container. The init passes others on to the command.
+    pub fn signal(&self, signal: Signal) {
+        // It fails only when the init has already gone.
+        let _ = self.init.signal(signal);
+    }
+
+    /// Returns once no process of the command's is left.
+    pub fn wait(&mut self) -> Exit {
+        let (status, left_processes) = match self.control.receive() {
+            Ok((Report::Ended { status, stragglers }, _)) => (status, stragglers),
+            _ => {
+                self.kill();
+                (Status::Signalled(libc::SIGKILL), false)
+            }
+        };
+        self.is_empty = true;
+        let failed = status != Status::Exited(0);
+        Exit {
+            status,
+            left_processes,
+            out_of_memory: failed && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory),
+        }
+    }
+
+    /// The kernel lets an init finish exiting only after the rest of its namespace has.
+    fn kill(&self) {
+        self.signal(Signal::SIGKILL);
+        self.init.wait_for_exit();
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if !self.is_empty {
+            self.kill();
+        }
+    }
+}

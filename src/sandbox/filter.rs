@@ -1,0 +1,123 @@
+//! The seccomp filters: what a command may not call, and why.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use libc::c_long;
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
+};
+
+use crate::sys::seccomp::Listener;
+
+// Newer than the libc crate's tables, and the same on every architecture.
+const SYS_CACHESTAT: c_long = 451;
+const SYS_OPEN_TREE_ATTR: c_long = 467;
+
+/// Answered with `EPERM`.
+#[rustfmt::skip]
+const FORBIDDEN: &[&[c_long]] = &[
+    // A mount could uncover what lies beneath a view.
+    &[libc::SYS_mount, libc::SYS_umount2, libc::SYS_pivot_root, libc::SYS_move_mount,
+      libc::SYS_open_tree, SYS_OPEN_TREE_ATTR, libc::SYS_fsopen, libc::SYS_fsconfig,
+      libc::SYS_fsmount, libc::SYS_fspick, libc::SYS_mount_setattr, libc::SYS_setns],
+    // A file handle opens a file without the lookup that the guard watches.
+    &[libc::SYS_open_by_handle_at, libc::SYS_fanotify_init],
+    // Keyrings are shared with the host's user and outlive the call.
+    &[libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl],
+    // The page cache would tell a later call what a withheld one read.
+    &[libc::SYS_mincore, SYS_CACHESTAT],
+    // Much kernel surface, and little use to ordinary work.
+    &[libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_syslog,
+      libc::SYS_quotactl, libc::SYS_acct, libc::SYS_kexec_load, libc::SYS_init_module,
+      libc::SYS_finit_module, libc::SYS_delete_module],
+];
+
+/// Answered with `ENOSYS`, on which programs fall back to calls that a filter can inspect.
+const ABSENT: &[c_long] = &[
+    libc::SYS_clone3,
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+];
+
+/// Handed to the init, because a rootless overlay cannot rename an existing directory.
+const RENAMES: &[c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_rename,
+    super::rename::SYS_RENAMEAT,
+    libc::SYS_renameat2,
+];
+
+/// A new user namespace would bring capabilities back; the other kinds need those to be made.
+const NAMESPACE_FLAG: u64 = libc::CLONE_NEWUSER as u64;
+
+/// Others, such as vsock, reach past the network namespace.
+const SOCKET_FAMILIES: [i32; 4] = [
+    libc::AF_UNIX,
+    libc::AF_INET,
+    libc::AF_INET6,
+    libc::AF_NETLINK,
+];
+
+/// These type into a terminal.
+const FORBIDDEN_IOCTLS: [u64; 2] = [libc::TIOCSTI as _, libc::TIOCLINUX as _];
+
+pub(super) fn install() -> io::Result<Listener> {
+    let forbidding = forbidding_filter().map_err(io::Error::other)?;
+    seccompiler::apply_filter(&forbidding).map_err(io::Error::other)?;
+    Listener::install(&diverting_filter())
+}
+
+fn forbidding_filter() -> Result<BpfProgram, seccompiler::BackendError> {
+    let argument = |index, operator, value| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)
+    };
+    let when = |index, operator, value| SeccompRule::new(vec![argument(index, operator, value)?]);
+    let mut rules: BTreeMap<_, _> = (FORBIDDEN.iter().copied().flatten())
+        .map(|&call| (call, Vec::new()))
+        .collect();
+    for call in [libc::SYS_clone, libc::SYS_unshare] {
+        let has_flag = SeccompCmpOp::MaskedEq(NAMESPACE_FLAG);
+        rules.insert(call, vec![when(0, has_flag, NAMESPACE_FLAG)?]);
+    }
+    let ioctls = FORBIDDEN_IOCTLS.map(|request| when(1, SeccompCmpOp::Eq, request));
+    let ioctls = ioctls.into_iter().collect::<Result<_, _>>()?;
+    rules.insert(libc::SYS_ioctl, ioctls);
+    let families = SOCKET_FAMILIES.map(|family| argument(0, SeccompCmpOp::Ne, family as u64));
+    let none_of_them = SeccompRule::new(families.into_iter().collect::<Result<_, _>>()?)?;
+    rules.insert(libc::SYS_socket, vec![none_of_them]);
+
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()
+}
+
+/// By hand, as seccompiler has no notify action and no check for x32 calls. The other filter has
+/// already ended any call of a foreign architecture.
+fn diverting_filter() -> Vec<sock_filter> {
+    const X32_CALLS: u32 = 0x4000_0000;
+    let instruction = |code: u32, k, jf| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let finish = |action| instruction(libc::BPF_RET | libc::BPF_K, action, 0);
+    let case = |test, number, action| {
+        let compare = instruction(libc::BPF_JMP | test | libc::BPF_K, number, 1);
+        [compare, finish(action)]
+    };
+    let absent = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
+    let load_call_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
+    let mut program = vec![load_call_number];
+    program.extend(case(libc::BPF_JGE, X32_CALLS, absent));
+    for (calls, action) in [(ABSENT, absent), (RENAMES, libc::SECCOMP_RET_USER_NOTIF)] {
+        for &call in calls {
+            program.extend(case(libc::BPF_JEQ, call as u32, action));
+        }
+    }
+    program.push(finish(libc::SECCOMP_RET_ALLOW));
+    program
+}

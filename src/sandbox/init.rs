@@ -1,0 +1,149 @@
+//! Process 1 of a container: it builds the root, forks the command, and reaps.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::launcher::Engine;
+use super::spec::{During, Report, SetupError, Spec, Status, Step};
+use super::{HOSTNAME, confine, rename, root};
+use crate::sys::channel::{Channel, exactly};
+use crate::sys::process::{self, SingleThreaded};
+use crate::sys::{net, seccomp::Listener};
+
+/// Signals that the supervisor may send to the command by way of the init.
+const FORWARDED: [Signal; 4] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+];
+
+struct Init {
+    command: Pid,
+    signals: SignalFd,
+    renames: Listener,
+}
+
+pub(super) fn run(alone: SingleThreaded, control: &Channel, engine: Engine) -> i32 {
+    let report = match set_up(alone, control, engine) {
+        Err(error) => Report::Failed(error),
+        Ok(init) => match init.wait_for_command(control) {
+            Ok(status) => Report::Ended {
+                status,
+                stragglers: end_stragglers(),
+            },
+            Err(_) => return libc::EXIT_FAILURE,
+        },
+    };
+    i32::from(control.send(&report, &[]).is_err())
+}
+
+fn set_up(alone: SingleThreaded, control: &Channel, engine: Engine) -> Result<Init, SetupError> {
+    // If the launcher died before this, so did the supervisor, and the next read fails.
+    prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Launch)?;
+    process::close_inherited(alone, &[control.as_fd()]).during(Step::Launch)?;
+    process::discard_ended_children(false).during(Step::Launch)?;
+    let namespaces = CloneFlags::CLONE_NEWNS
+        | CloneFlags::CLONE_NEWNET
+        | CloneFlags::CLONE_NEWIPC
+        | CloneFlags::CLONE_NEWUTS;
+    let unshared = unshare(namespaces).during(Step::Namespaces);
+    // The spec comes only after the ids are mapped, and our reports must follow the launcher's.
+    let (spec, cgroups): (Spec, _) = control.receive().during(Step::Launch)?;
+    unshared?;
+    nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
+    net::raise_loopback().during(Step::Network)?;
+    root::assemble(&spec, control)?;
+    root::enter(&spec).during(Step::Root)?;
+    // The command shares our user. This keeps it out of our memory and descriptors.
+    prctl::set_dumpable(false).during(Step::Privileges)?;
+
+    let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
+    watched.thread_block().during(Step::Launch)?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC).during(Step::Launch)?;
+    let (near, far) = Channel::pair().during(Step::Launch)?;
+    let command = alone
+        .fork(|| confine::become_command(alone, &spec, &cgroups, (&far, control), engine))
+        .during(Step::Launch)?;
+    drop((far, cgroups));
+    confine::drop_capabilities().during(Step::Privileges)?;
+    let (confined, fds): (Result<(), SetupError>, _) = near.receive().during(Step::Launch)?;
+    confined?;
+    let [renames] = exactly(fds).during(Step::Seccomp)?;
+    control.send(&Report::Ready, &[]).during(Step::Launch)?;
+    Ok(Init {
+        command,
+        signals,
+        renames: renames.into(),
+    })
+}
+
+impl Init {
+    fn wait_for_command(&self, control: &Channel) -> io::Result<Status> {
+        let mut fds = vec![
+            // Only its closing matters here: the command's process reads from it.
+            PollFd::new(control.as_fd(), PollFlags::empty()),
+            PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
+            PollFd::new(self.renames.as_fd(), PollFlags::POLLIN),
+        ];
+        loop {
+            match poll(&mut fds, PollTimeout::NONE) {
+                Err(Errno::EINTR) => continue,
+                result => result?,
+            };
+            let events = |index: usize| fds.get(index).and_then(PollFd::revents);
+            let happened = |index| events(index).is_some_and(|events| !events.is_empty());
+            if happened(0) {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            if happened(1)
+                && let Some(status) = self.take_signal()?
+            {
+                return Ok(status);
+            }
+            match events(2) {
+                Some(events) if events.contains(PollFlags::POLLIN) => rename::serve(&self.renames),
+                Some(events) if !events.is_empty() => fds.truncate(2),
+                _ => {}
+            }
+        }
+    }
+
+    fn take_signal(&self) -> io::Result<Option<Status>> {
+        let Some(received) = self.signals.read_signal()? else {
+            return Ok(None);
+        };
+        let signal = Signal::try_from(received.ssi_signo as i32)?;
+        if signal != Signal::SIGCHLD {
+            let _ = killpg(self.command, signal);
+            return Ok(None);
+        }
+        let mut command_status = None;
+        while let Some((pid, status)) = process::reap_ended_child() {
+            if pid == self.command {
+                command_status = Some(status.into());
+            }
+        }
+        Ok(command_status)
+    }
+}
+
+/// Ends whatever the command left running, and says whether there was anything.
+fn end_stragglers() -> bool {
+    let any = waitpid(None, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
+    loop {
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        if waitpid(None, Some(WaitPidFlag::__WALL)) == Err(Errno::ECHILD) {
+            return any;
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The single-threaded helper from which every container is forked.
+//!
+//! A fork of the supervisor would inherit its locks and its memory, withheld bytes included, and
+//! the parent-death signal would follow whichever thread forked it.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::Mutex;
+
+use nix::sched::CloneFlags;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getegid, geteuid};
+use serde::{Deserialize, Serialize};
+
+use super::init;
+use super::spec::{During, Report, SetupError, Step};
+use crate::locked;
+use crate::sys::channel::{Channel, exactly};
+use crate::sys::process::{self, Process, SingleThreaded};
+
+/// The `argv[0]` that turns the flowlock binary into a launcher.
+pub const LAUNCHER_NAME: &str = "flowlock-init";
+
+/// The built-in engine's entry point. It runs inside the container.
+pub type Engine = fn() -> i32;
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    /// With the container's end of its control channel.
+    Spawn,
+    /// With a descriptor that is slow to close, to be held until the supervisor has gone.
+    Outlive,
+}
+
+/// The supervisor's side.
+pub struct Launcher(Mutex<(Channel, Child)>);
+
+impl Launcher {
+    pub fn start() -> io::Result<Self> {
+        Ok(Self(Mutex::new(Self::spawn_helper()?)))
+    }
+
+    fn spawn_helper() -> io::Result<(Channel, Child)> {
+        let (near, far) = Channel::pair()?;
+        let child = std::process::Command::new("/proc/self/exe")
+            .arg0(LAUNCHER_NAME)
+            .env_clear()
+            .stdin(OwnedFd::from(far))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok((near, child))
+    }
+
+    /// Asks for a new init, and returns the channel on which it will report.
+    pub(super) fn spawn(&self) -> io::Result<Channel> {
+        let (near, far) = Channel::pair()?;
+        let mut helper = locked(&self.0);
+        if helper.0.send(&Order::Spawn, &[far.as_fd()]).is_err() {
+            tracing::warn!("the launcher has gone; starting another");
+            let _ = helper.1.kill().and_then(|()| helper.1.wait());
+            *helper = Self::spawn_helper()?;
+            helper.0.send(&Order::Spawn, &[far.as_fd()])?;
+        }
+        Ok(near)
+    }
+
+    /// Has the launcher close `fd` after we exit, so that our caller does not wait for that.
+    pub fn outlive(&self, fd: BorrowedFd) {
+        let _ = locked(&self.0).0.send(&Order::Outlive, &[fd]);
+    }
+}
+
+/// The launcher's side. Returns when the supervisor has gone, which ends every container.
+pub fn serve(engine: Engine) -> io::Result<()> {
+    let alone = SingleThreaded::verify()?;
+    process::close_inherited(alone, &[])?;
+    process::discard_ended_children(true)?;
+    let orders = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
+    nix::unistd::dup2_stdin(io::stdout())?;
+    let mut outliving = Vec::new();
+    while let Ok((order, fds)) = orders.receive() {
+        let [fd] = exactly(fds)?;
+        match order {
+            Order::Outlive => outliving.push(fd),
+            Order::Spawn => {
+                let control = Channel::from(fd);
+                // A send fails only when the supervisor has given up on this container.
+                let _ = match spawn_init(alone, &control, engine) {
+                    Ok(init) => control.send(&Report::Spawned, &[init.as_fd()]),
+                    Err(error) => control.send(&Report::Failed(error), &[]),
+                };
+            }
+        }
+    }
+    Ok(())
+}
+
+fn spawn_init(
+    alone: SingleThreaded,
+    control: &Channel,
+    engine: Engine,
+) -> Result<Process, SetupError> {
+    // The init makes the other namespaces itself, so that launches overlap.
+    let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
+    let (pid, init) = alone
+        .fork_into(namespaces, || init::run(alone, control, engine))
+        .during(Step::Namespaces)?;
+    if let Err(error) = map_ids(pid) {
+        let _ = init.signal(Signal::SIGKILL);
+        return Err(error).during(Step::IdMaps);
+    }
+    Ok(init)
+}
+
+/// Ids keep their numbers inside, so that owners, and git's index, read the same as on the host.
+fn map_ids(init: Pid) -> io::Result<()> {
+    let write = |name: &str, text: &str| fs::write(format!("/proc/{init}/{name}"), text);
+    // Root maps every id that it has, because a file with an unmapped owner cannot be copied up.
+    if geteuid().is_root() {
+        for map in ["uid_map", "gid_map"] {
+            write(
+                map,
+                &identity(&fs::read_to_string(format!("/proc/self/{map}"))?),
+            )?;
+        }
+        return Ok(());
+    }
+    write("setgroups", "deny")?;
+    write("uid_map", &format!("{0} {0} 1", geteuid()))?;
+    write("gid_map", &format!("{0} {0} 1", getegid()))
+}
+
+fn identity(own_map: &str) -> String {
+    let range = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let (first, count) = (fields.next()?, fields.nth(1)?);
+        Some(format!("{first} {first} {count}\n"))
+    };
+    own_map.lines().filter_map(range).collect()
+}

@@ -1,0 +1,19 @@
+//! The container: namespaces, a root of its own, no privileges, and limits.
+
+mod cgroup;
+mod confine;
+mod container;
+mod explain;
+mod filter;
+mod init;
+pub mod launcher;
+mod rename;
+mod root;
+mod spec;
+pub mod system;
+
+pub use container::{Container, Sandbox};
+pub use spec::{Command, Content, Entry, Layers, Program, ResourceLimits, Spec};
+
+/// It has a dot because git will not guess an author's address from a name without one.
+const HOSTNAME: &str = "flowlock.invalid";

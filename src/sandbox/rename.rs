@@ -1,0 +1,166 @@
+//! Renames an existing directory, to which a rootless overlay answers `EXDEV`.
+//!
+//! The init moves the tree entry by entry through the view, so the guard sees every labelled file.
+//! It has no more rights than the command, and so nothing here is a boundary.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io::{self, IoSliceMut};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::RenameFlags;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+use crate::sys::dir::{Dir, modified, permissions};
+use crate::sys::mount::mount_id;
+use crate::sys::seccomp::{Answer, Listener, Request};
+
+#[cfg(target_arch = "x86_64")]
+pub(super) const SYS_RENAMEAT: libc::c_long = libc::SYS_renameat;
+#[cfg(target_arch = "aarch64")]
+pub(super) const SYS_RENAMEAT: libc::c_long = 38;
+
+const DEEPEST: usize = 256;
+
+/// A directory and a name in it.
+type Place<'a> = (&'a Dir, &'a OsStr);
+
+pub(super) fn serve(listener: &Listener) {
+    // Either call fails only when the caller has been killed meanwhile.
+    if let Ok(request) = listener.receive() {
+        let answer = rename_directory(&request).map_or(Answer::LetTheKernelDoIt, Answer::Done);
+        let _ = listener.answer(&request, answer);
+    }
+}
+
+/// `None` for anything but a plain rename of a directory within one mount.
+fn rename_directory(request: &Request) -> Option<nix::Result<()>> {
+    let cwd = libc::AT_FDCWD as u64;
+    let [a, b, c, d, e, _] = request.arguments;
+    let (from, to, flags) = match request.number {
+        libc::SYS_renameat2 => ((a, b), (c, d), RenameFlags::from_bits(e as u32)?),
+        SYS_RENAMEAT => ((a, b), (c, d), RenameFlags::empty()),
+        _ => ((cwd, a), (cwd, b), RenameFlags::empty()),
+    };
+    let (source, source_name) = resolve(request.pid, from)?;
+    let plain = RenameFlags::RENAME_NOREPLACE.contains(flags);
+    if !plain || !source.entry(&source_name).ok()??.is_dir() {
+        return None;
+    }
+    let (target, target_name) = resolve(request.pid, to)?;
+    if mount_id(&source).ok()? != mount_id(&target).ok()? {
+        return None;
+    }
+    let (from, to) = ((&source, &*source_name), (&target, &*target_name));
+    // The kernel checks rights, types and loops before the overlay says EXDEV.
+    let result = match source.rename(from.1, to, flags) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => replace(from, to),
+        result => result,
+    };
+    Some(result.map_err(|error| error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)))
+}
+
+/// The caller's path as its parent directory and last name.
+fn resolve(pid: Pid, (dirfd, address): (u64, u64)) -> Option<(Dir, OsString)> {
+    let path = read_path(pid, address)?;
+    let ends_in_a_dot = (path
+        .as_os_str()
+        .as_encoded_bytes()
+        .rsplit(|&byte| byte == b'/'))
+    .find(|name| !name.is_empty())
+    .is_some_and(|name| name == b".");
+    // `/proc/self` would mean the init.
+    if ends_in_a_dot || path.starts_with("/proc") || path.starts_with("/dev") {
+        return None;
+    }
+    let start = match (path.is_absolute(), dirfd as i32) {
+        (true, _) => format!("/proc/{pid}/root"),
+        (false, libc::AT_FDCWD) => format!("/proc/{pid}/cwd"),
+        (false, fd) => format!("/proc/{pid}/fd/{fd}"),
+    };
+    let parent = path.parent()?;
+    let parent = Path::new(&start).join(parent.strip_prefix("/").unwrap_or(parent));
+    Some((Dir::open(&parent).ok()?, path.file_name()?.to_owned()))
+}
+
+fn read_path(pid: Pid, address: u64) -> Option<PathBuf> {
+    let mut bytes = vec![0; libc::PATH_MAX as usize];
+    let remote = RemoteIoVec {
+        base: address as usize,
+        len: bytes.len(),
+    };
+    let count = process_vm_readv(pid, &mut [IoSliceMut::new(&mut bytes)], &[remote]).ok()?;
+    bytes.truncate(bytes[..count].iter().position(|&byte| byte == 0)?);
+    Some(OsString::from_vec(bytes).into())
+}
+
+/// Like a rename, this replaces an empty directory, and changes nothing if it fails.
+fn replace(from: Place, to: Place) -> io::Result<()> {
+    let replaced = to.0.entry(to.1)?;
+    if replaced.is_some() {
+        fs::remove_dir(to.0.path(to.1))?;
+    }
+    move_tree(from, to, 0).inspect_err(|_| {
+        if let Some(replaced) = replaced {
+            let _ = fs::create_dir(to.0.path(to.1)).and_then(|()| restyle(to, &replaced));
+        }
+    })
+}
+
+/// Moves a whole directory, or else puts back what it moved.
+fn move_tree(from: Place, to: Place, depth: usize) -> io::Result<()> {
+    if depth > DEEPEST {
+        return Err(Errno::EXDEV.into());
+    }
+    let source = from.0.dir(from.1)?;
+    let original = source.metadata()?;
+    fs::create_dir(to.0.path(to.1))?;
+    let target = to.0.dir(to.1)?;
+    let moved = unlock(from, &original)
+        .and_then(|()| move_entries(&source, &target, depth))
+        .and_then(|()| copy_xattrs(from, to))
+        .and_then(|()| fs::remove_dir(from.0.path(from.1)));
+    if moved.is_err() {
+        let _ = move_entries(&target, &source, depth);
+        let _ = fs::remove_dir(to.0.path(to.1));
+        let _ = restyle(from, &original);
+        return moved;
+    }
+    restyle(to, &original)
+}
+
+fn move_entries(source: &Dir, target: &Dir, depth: usize) -> io::Result<()> {
+    for (name, metadata) in source.list()? {
+        let (from, to) = ((source, &*name), (target, &*name));
+        match source.rename(&name, to, RenameFlags::RENAME_NOREPLACE) {
+            // EXDEV again, or EACCES for a read-only directory.
+            Err(_) if metadata.is_dir() => move_tree(from, to, depth + 1)?,
+            result => result?,
+        }
+    }
+    Ok(())
+}
+
+fn unlock((parent, name): Place, original: &Metadata) -> io::Result<()> {
+    match permissions(original) {
+        mode if mode & 0o700 == 0o700 => Ok(()),
+        mode => parent.set_mode(name, mode | 0o700),
+    }
+}
+
+fn copy_xattrs(from: Place, to: Place) -> io::Result<()> {
+    let (from, to) = (from.0.path(from.1), to.0.path(to.1));
+    let names = xattr::list(&from).into_iter().flatten();
+    for name in names.filter(|name| name.as_encoded_bytes().starts_with(b"user.")) {
+        xattr::set(&to, &name, &xattr::get(&from, &name)?.unwrap_or_default())?;
+    }
+    Ok(())
+}
+
+fn restyle((parent, name): Place, like: &Metadata) -> io::Result<()> {
+    parent.set_modified(name, modified(like))?;
+    parent.set_mode(name, permissions(like))
+}

@@ -1,0 +1,171 @@
+//! Puts a container's root file system together, in its own mount namespace.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::mount::{MntFlags, MsFlags, umount2};
+use nix::unistd::{getegid, geteuid};
+
+use super::spec::{Content, During, Entry, Layers, Report, SetupError, Spec, Step};
+use crate::sys::channel::Channel;
+use crate::sys::dir::Dir;
+use crate::sys::mount::{Extent, make_read_only};
+use crate::sys::path_of;
+
+const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+
+/// Readable by uid 0 even without capabilities, and full of the host's state.
+const HIDDEN_FROM_ROOT: [&str; 8] = [
+    "kpagecgroup",
+    "kpagecount",
+    "kpageflags",
+    "keys",
+    "pagetypeinfo",
+    "slabinfo",
+    "timer_list",
+    "vmallocinfo",
+];
+
+fn root_of(spec: &Spec) -> PathBuf {
+    spec.site.join("root")
+}
+
+pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError> {
+    let root = root_of(spec);
+    make_empty_root(spec, &root).during(Step::Root)?;
+    mount_proc(&root.join("proc")).during(Step::Proc)?;
+    mount_terminals(&root.join("dev/pts")).during(Step::Place("/dev/pts".into()))?;
+    for (index, entry) in spec.entries.iter().enumerate() {
+        let target = root.join(entry.guest.strip_prefix("/").unwrap_or(&entry.guest));
+        place(entry, &target).during(Step::Place(entry.guest.clone()))?;
+        if let Content::View(layers) = &entry.content {
+            let guard = spec.site.join(format!("guard-{index}"));
+            let device = mount_guard(&guard).during(Step::Fuse)?;
+            (control.send(&Report::GuardMounted, &[device.as_fd()])).during(Step::Fuse)?;
+            // Without our copy, a guard that dies fails its requests rather than hanging them.
+            drop(device);
+            mount_overlay(layers, &guard, &target).during(Step::Overlay(entry.guest.clone()))?;
+        }
+    }
+    make_read_only(&root, Extent::OneMount).during(Step::Root)
+}
+
+/// Leaves the host's file system behind.
+pub(super) fn enter(spec: &Spec) -> io::Result<()> {
+    std::env::set_current_dir(root_of(spec))?;
+    nix::unistd::pivot_root(".", ".")?;
+    umount2(".", MntFlags::MNT_DETACH)?;
+    std::env::set_current_dir("/")
+}
+
+fn make_empty_root(spec: &Spec, root: &Path) -> io::Result<()> {
+    let private = MsFlags::MS_REC | MsFlags::MS_PRIVATE;
+    nix::mount::mount(None::<&str>, "/", None::<&str>, private, None::<&str>)?;
+    let options = format!("mode=755,size={}", spec.scratch_bytes);
+    mount("tmpfs", &spec.site, PLAIN, &options)?;
+    fs::create_dir(root)?;
+    bind(root, root)
+}
+
+fn mount_proc(target: &Path) -> io::Result<()> {
+    fs::create_dir_all(target)?;
+    // Read-only as a whole: uid 0 could otherwise change sysctls and modes for the entire host.
+    let flags = PLAIN | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY;
+    mount("proc", target, flags, "")?;
+    if geteuid().is_root() {
+        let files = HIDDEN_FROM_ROOT.map(|name| target.join(name));
+        for file in files.iter().filter(|file| file.exists()) {
+            bind(Path::new("/dev/null"), file)?;
+        }
+        make_read_only(target, Extent::WithMountsBeneath)?;
+    }
+    Ok(())
+}
+
+fn mount_terminals(target: &Path) -> io::Result<()> {
+    fs::create_dir_all(target)?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
+    mount("devpts", target, flags, "newinstance,ptmxmode=0666,max=64")
+}
+
+fn place(entry: &Entry, target: &Path) -> io::Result<()> {
+    if let Some(parent) = target.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    match &entry.content {
+        Content::Symlink(destination) => symlink(destination, target),
+        Content::Text(text) => fs::write(target, text),
+        Content::View(_) => fs::create_dir_all(target),
+        Content::Covered => mount("tmpfs", target, PLAIN | MsFlags::MS_RDONLY, "mode=755"),
+        Content::Scratch => {
+            fs::create_dir_all(target)?;
+            fs::set_permissions(target, Permissions::from_mode(0o1777))?;
+            // A mount of its own, so that it stays writable when the root is not.
+            bind(target, target)
+        }
+        Content::Shared(host) => bind_on_new_point(host, target),
+        Content::Shown(host) => {
+            bind_on_new_point(host, target)?;
+            make_read_only(target, Extent::WithMountsBeneath)
+        }
+    }
+}
+
+fn bind_on_new_point(host: &Path, target: &Path) -> io::Result<()> {
+    if host.metadata()?.is_dir() {
+        fs::create_dir_all(target)?;
+    } else if !target.exists() {
+        File::create(target)?;
+    }
+    bind(host, target)
+}
+
+/// The kernel ties a FUSE device to the user namespace that opened it, so this happens in there.
+pub fn mount_guard(target: &Path) -> io::Result<File> {
+    let device = File::options().read(true).write(true).open("/dev/fuse")?;
+    fs::create_dir(target)?;
+    let (fd, user, group) = (device.as_raw_fd(), geteuid(), getegid());
+    let options = format!("fd={fd},rootmode=40000,user_id={user},group_id={group},allow_other");
+    mount("fuse", target, PLAIN | MsFlags::MS_RDONLY, &options)?;
+    Ok(device)
+}
+
+pub fn mount_overlay(layers: &Layers, guard: &Path, target: &Path) -> io::Result<()> {
+    // By descriptor: the command can read these options, and paths would need escaping.
+    let [guard, lower, upper, work] = [guard, &layers.lower, &layers.upper, &layers.work];
+    let dirs = [
+        Dir::open(guard)?,
+        Dir::open(lower)?,
+        Dir::open(upper)?,
+        Dir::open(work)?,
+    ];
+    let [guard, lower, upper, work] = dirs.each_ref().map(path_of);
+    // Without `volatile`, unmounting syncs the whole upper file system. The features turned off
+    // would each leave the upper layer meaning more than its plain files say.
+    let options = format!(
+        "lowerdir={}:{},upperdir={},workdir={},userxattr,volatile,index=off,metacopy=off,xino=off",
+        guard.display(),
+        lower.display(),
+        upper.display(),
+        work.display(),
+    );
+    mount("overlay", target, PLAIN, &options)?;
+    match layers.read_only {
+        true => make_read_only(target, Extent::OneMount),
+        false => Ok(()),
+    }
+}
+
+fn mount(kind: &str, target: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
+    nix::mount::mount(Some(kind), target, Some(kind), flags, Some(options))?;
+    Ok(())
+}
+
+fn bind(source: &Path, target: &Path) -> io::Result<()> {
+    let flags = MsFlags::MS_BIND | MsFlags::MS_REC;
+    nix::mount::mount(Some(source), target, None::<&str>, flags, None::<&str>)?;
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! What the supervisor and a container's processes say to each other.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::gate::Status;
+
+/// Everything about a container that is known before its command is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    /// An empty host directory on which the container's root is put together.
+    pub site: PathBuf,
+    /// The root's contents, parents first.
+    pub entries: Vec<Entry>,
+    pub scratch_bytes: u64,
+    pub limits: ResourceLimits,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub guest: PathBuf,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Content {
+    /// A host file or directory, read-only and untracked.
+    Shown(PathBuf),
+    /// A host directory, writable and untracked.
+    Shared(PathBuf),
+    /// An empty directory over something that a shown directory must not expose.
+    Covered,
+    /// A writable directory that is thrown away.
+    Scratch,
+    Symlink(PathBuf),
+    Text(String),
+    View(Layers),
+}
+
+/// The host directories of one overlay. Its guard layer is mounted on the spot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layers {
+    pub lower: PathBuf,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    pub read_only: bool,
+}
+
+/// The limits that rlimits must enforce, because no cgroup does.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ResourceLimits {
+    pub file_bytes: u64,
+    pub memory_bytes: Option<u64>,
+    pub processes: Option<u64>,
+}
+
+/// Sent with stdin, stdout and stderr to the process that becomes the command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub program: Program,
+    pub cwd: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Program {
+    Exec(Vec<OsString>),
+    /// The engine built into flowlock, which needs no file in the container.
+    Engine,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Report {
+    /// With the init's pidfd.
+    Spawned,
+    /// With the FUSE device of the next view, which the supervisor must now serve.
+    GuardMounted,
+    Ready,
+    Failed(SetupError),
+    /// Sent once no process but the init is left.
+    Ended {
+        status: Status,
+        stragglers: bool,
+    },
+}
+
+impl From<ExitStatus> for Status {
+    fn from(status: ExitStatus) -> Self {
+        match status.signal() {
+            Some(signal) => Self::Signalled(signal),
+            None => Self::Exited(status.code().unwrap_or_default()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Launch,
+    Namespaces,
+    IdMaps,
+    Root,
+    Proc,
+    Place(PathBuf),
+    Fuse,
+    Overlay(PathBuf),
+    Network,
+    Limits,
+    Privileges,
+    Seccomp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{step:?}: {cause}")]
+pub struct SetupError {
+    pub step: Step,
+    pub errno: Option<i32>,
+    pub cause: String,
+}
+
+pub(super) trait During<T> {
+    fn during(self, step: Step) -> Result<T, SetupError>;
+}
+
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, step: Step) -> Result<T, SetupError> {
+        self.map_err(|error| {
+            let error = error.into();
+            SetupError {
+                step,
+                errno: error.raw_os_error(),
+                cause: error.to_string().to_lowercase(),
+            }
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! What a container shows of the host's own system: programs, devices and a safe part of `/etc`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{getegid, geteuid};
+
+use super::HOSTNAME;
+use super::spec::{Content, Entry};
+
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// No data mount may be at, above or beneath one of these.
+pub const SYSTEM_DIRECTORIES: [&str; 10] = [
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/dev", "/proc",
+];
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+
+/// What programs need from `/etc` in order to start. None of it holds a credential.
+const SAFE_IN_ETC: [&str; 15] = [
+    "alternatives",
+    "ca-certificates",
+    "crypto-policies",
+    "fonts",
+    "ld.so.cache",
+    "localtime",
+    "mime.types",
+    "os-release",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "protocols",
+    "services",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "terminfo",
+];
+
+/// `/dev` and the directories that a command may scribble in.
+pub fn device_entries() -> Vec<Entry> {
+    let devices = DEVICES.map(|name| shown(Path::new("/dev").join(name)));
+    let links = [
+        ("/dev/fd", "/proc/self/fd"),
+        ("/dev/stdin", "/proc/self/fd/0"),
+        ("/dev/stdout", "/proc/self/fd/1"),
+        ("/dev/stderr", "/proc/self/fd/2"),
+        ("/dev/ptmx", "pts/ptmx"),
+    ];
+    let links = links.map(|(guest, target)| entry(guest, Content::Symlink(target.into())));
+    let scratch = ["/dev/shm", "/tmp", "/var/tmp"].map(|guest| entry(guest, Content::Scratch));
+    devices.into_iter().chain(links).chain(scratch).collect()
+}
+
+/// The host's programs, with accounts and host names made up for the container.
+pub fn program_entries(home: &Path) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for directory in SYSTEM_DIRECTORIES.map(Path::new).into_iter().take(7) {
+        match fs::read_link(directory) {
+            Ok(target) => entries.push(entry(directory, Content::Symlink(target))),
+            Err(_) if directory.exists() => entries.push(shown(directory.into())),
+            Err(_) => {}
+        }
+    }
+    let safe = SAFE_IN_ETC.map(|name| Path::new("/etc").join(name));
+    entries.extend(safe.into_iter().filter(|path| path.exists()).map(shown));
+    // Debian keeps each Java's settings here, under a name with its version.
+    let in_etc = fs::read_dir("/etc").into_iter().flatten().flatten();
+    let java = in_etc.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"java-"));
+    entries.extend(java.map(|entry| shown(entry.path())));
+
+    let (user, uid, gid, home) = (user_name(), geteuid(), getegid(), home.display());
+    let passwd =
+        format!("{user}:x:{uid}:{gid}:{user}:{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n");
+    let made_up = [
+        ("passwd", passwd),
+        ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),
+        (
+            "hosts",
+            format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"),
+        ),
+        (
+            "nsswitch.conf",
+            "passwd: files\ngroup: files\nhosts: files\n".into(),
+        ),
+    ];
+    let in_etc = |(name, text)| entry(Path::new("/etc").join(name), Content::Text(text));
+    entries.extend(made_up.map(in_etc));
+    entries
+}
+
+pub fn user_name() -> &'static str {
+    match geteuid().is_root() {
+        true => "root",
+        false => "user",
+    }
+}
+
+fn shown(path: PathBuf) -> Entry {
+    entry(&path, Content::Shown(path.clone()))
+}
+
+pub fn entry(guest: impl AsRef<Path>, content: Content) -> Entry {
+    let guest = guest.as_ref().to_owned();
+    Entry { guest, content }
+}

@@ -1,0 +1,71 @@
+//! What each conversation has been shown, has spent, and has tried before.
+
+use rusqlite::{Connection, OptionalExtension};
+use sha2::{Digest, Sha256};
+
+use super::{Result, Store, Transaction};
+use crate::gate::Charge;
+use crate::label::Label;
+use crate::policy::Release;
+
+fn label_of(connection: &Connection, conversation: &str) -> Result<Label> {
+    let mut query = connection.prepare_cached("SELECT label FROM conversations WHERE id = ?")?;
+    let text: Option<String> = query
+        .query_row([conversation], |row| row.get(0))
+        .optional()?;
+    Ok(text.map_or(Ok(Label::default()), |text| serde_json::from_str(&text))?)
+}
+
+impl Store {
+    pub fn conversation_label(&self, conversation: &str) -> Result<Label> {
+        label_of(&self.read(), conversation)
+    }
+
+    /// Takes `bits` from the conversation's budget under `rule`, if that many are left.
+    pub fn charge(&self, conversation: &str, rule: &Release, bits: f64) -> Result<Option<Charge>> {
+        self.write(|Transaction(transaction)| {
+            let key = (conversation, &rule.id);
+            let mut query = transaction
+                .prepare_cached("SELECT spent FROM budgets WHERE conversation = ? AND rule = ?")?;
+            let spent: Option<f64> = query.query_row(key, |row| row.get(0)).optional()?;
+            let spent = spent.unwrap_or_default() + bits;
+            let remaining = f64::from(rule.bits) - spent;
+            if remaining.is_nan() || remaining < 0.0 {
+                return Ok(None);
+            }
+            (transaction.prepare_cached("INSERT OR REPLACE INTO budgets VALUES (?, ?, ?)")?)
+                .execute((conversation, &rule.id, spent))?;
+            Ok(Some(Charge {
+                rule: rule.id.clone(),
+                bits,
+                remaining,
+            }))
+        })
+    }
+}
+
+impl Transaction<'_> {
+    pub fn raise_conversation(&self, conversation: &str, shown: &Label) -> Result<()> {
+        if shown.is_public() {
+            return Ok(());
+        }
+        let label = label_of(&self.0, conversation)?;
+        if !label.covers(shown) {
+            (self
+                .0
+                .prepare_cached("INSERT OR REPLACE INTO conversations VALUES (?, ?)")?)
+            .execute((conversation, serde_json::to_string(&label.join(shown))?))?;
+        }
+        Ok(())
+    }
+
+    /// Counts one more refusal or withholding of this call, and returns the total.
+    pub fn count_setback(&self, conversation: &str, call: &str) -> Result<u32> {
+        let digest: [u8; 32] = Sha256::digest(serde_json::to_vec(&(conversation, call))?).into();
+        let mut count = self.0.prepare_cached(
+            "INSERT INTO setbacks VALUES (?, 1)
+             ON CONFLICT DO UPDATE SET times = times + 1 RETURNING times",
+        )?;
+        Ok(count.query_row([digest], |row| row.get(0))?)
+    }
+}

@@ -1,0 +1,71 @@
+//! Handles: unguessable names for withheld data, each with the history of its label.
+
+use rusqlite::OptionalExtension;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Result, Store, Transaction};
+use crate::label::History;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HandleKind {
+    Stdout,
+    Stderr,
+    Files,
+}
+
+/// Its data is at [`Store::data`], where nothing is written for empty data.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    pub handle: String,
+    pub execution: String,
+    pub kind: HandleKind,
+    pub history: History,
+    /// What its kind needs in order to read the data.
+    pub details: Value,
+    pub bytes: u64,
+    pub is_expired: bool,
+}
+
+impl Transaction<'_> {
+    pub fn add_handle(&self, handle: &Handle) -> Result<()> {
+        let mut insert = self.0.prepare_cached(
+            "INSERT INTO handles (handle, execution, kind, history, details, bytes, created_ms)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        insert.execute((
+            &handle.handle,
+            &handle.execution,
+            serde_json::to_value(handle.kind)?.as_str(),
+            serde_json::to_string(&handle.history)?,
+            handle.details.to_string(),
+            handle.bytes as i64,
+            super::now_ms(),
+        ))?;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn handle(&self, handle: &str) -> Result<Option<Handle>> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached(
+            "SELECT execution, kind, history, details, bytes, expired FROM handles WHERE handle = ?",
+        )?;
+        type Row = (String, String, String, String, i64, bool);
+        let row: Option<Row> = query.query_row([handle], |row| row.try_into()).optional()?;
+        let Some((execution, kind, history, details, bytes, is_expired)) = row else {
+            return Ok(None);
+        };
+        Ok(Some(Handle {
+            handle: handle.into(),
+            execution,
+            kind: serde_json::from_value(kind.into())?,
+            history: serde_json::from_str(&history)?,
+            details: serde_json::from_str(&details)?,
+            bytes: bytes as u64,
+            is_expired,
+        }))
+    }
+}

@@ -1,0 +1,77 @@
+//! The audit log: records in order, each chained to the one before by a hash.
+
+use rusqlite::OptionalExtension;
+use sha2::{Digest, Sha256};
+
+use super::{Record, Result, Store, Transaction};
+
+/// One record as it is stored.
+pub struct Link {
+    pub seq: i64,
+    /// The record's JSON, exactly as it was hashed.
+    pub body: String,
+    pub hash: [u8; 32],
+}
+
+impl Link {
+    pub const BEFORE_THE_FIRST: [u8; 32] = [0; 32];
+
+    pub fn hash(previous: &[u8; 32], body: &str) -> [u8; 32] {
+        let hash = Sha256::new().chain_update(previous).chain_update(body);
+        hash.finalize().into()
+    }
+
+    pub fn record(&self) -> Result<Record> {
+        Ok(serde_json::from_str(&self.body)?)
+    }
+}
+
+impl Transaction<'_> {
+    pub fn append(&self, record: &Record) -> Result<()> {
+        let mut head = self
+            .0
+            .prepare_cached("SELECT hash FROM records ORDER BY seq DESC LIMIT 1")?;
+        let previous = head.query_row([], |row| row.get(0)).optional()?;
+        let body = serde_json::to_string(record)?;
+        let hash = Link::hash(&previous.unwrap_or(Link::BEFORE_THE_FIRST), &body);
+        (self
+            .0
+            .prepare_cached("INSERT INTO records (id, body, hash) VALUES (?, ?, ?)")?)
+        .execute((record.id(), body, hash))?;
+        Ok(())
+    }
+}
+
+impl Store {
+    pub fn is_recorded(&self, id: &str) -> Result<bool> {
+        Ok((self
+            .read()
+            .prepare_cached("SELECT 1 FROM records WHERE id = ?")?)
+        .exists([id])?)
+    }
+
+    /// Up to `most` records that follow `seq`, oldest first.
+    pub fn links_after(&self, seq: i64, most: u32) -> Result<Vec<Link>> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached(
+            "SELECT seq, body, hash FROM records WHERE seq > ? ORDER BY seq LIMIT ?",
+        )?;
+        let links = query.query_map((seq, most), |row| {
+            let (seq, body, hash) = row.try_into()?;
+            Ok(Link { seq, body, hash })
+        })?;
+        Ok(links.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Keeps the text of a policy that records will name by digest.
+    pub fn keep_policy(&self, digest: &str, text: &str) -> Result<()> {
+        let connection = self.read();
+        if !(connection.prepare("SELECT 1 FROM policies WHERE digest = ?")?).exists([digest])? {
+            connection.execute(
+                "INSERT OR IGNORE INTO policies VALUES (?, ?)",
+                (digest, text),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! The state directory: the audit log, stored labels, handles, conversations and budgets.
+//!
+//! It is private to its owner, and any number of flowlock processes may share it.
+
+mod conversations;
+mod handles;
+mod labels;
+mod locks;
+mod log;
+mod record;
+mod schema;
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::locked;
+pub use handles::{Handle, HandleKind};
+pub use locks::Lock;
+pub use log::Link;
+pub use record::{ChangedFile, Event, Execution, Files, Outcome, PolicyRef, Record, Run, Tool};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("a stored value is malformed: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("it is in format {0}, from a newer flowlock")]
+    TooNew(u32),
+    #[error("it belongs to another user")]
+    NotOurs,
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+impl From<StoreError> for io::Error {
+    fn from(error: StoreError) -> Self {
+        Self::other(error)
+    }
+}
+
+pub struct Store {
+    directory: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+/// Changes that are committed together or not at all.
+pub struct Transaction<'a>(rusqlite::Transaction<'a>);
+
+impl Store {
+    pub fn open(directory: &Path) -> Result<Self> {
+        let mut private = fs::DirBuilder::new();
+        private.recursive(true).mode(0o700).create(directory)?;
+        let directory = directory.canonicalize()?;
+        let found = directory.metadata()?;
+        if found.uid() != nix::unistd::geteuid().as_raw() {
+            return Err(StoreError::NotOurs);
+        }
+        if found.mode() & 0o077 != 0 {
+            fs::set_permissions(&directory, fs::Permissions::from_mode(0o700))?;
+        }
+        let store = Self {
+            connection: Mutex::new(schema::connect(&directory)?),
+            directory,
+        };
+        for part in [store.staging(), store.site(), store.directory.join("data")] {
+            private.create(part)?;
+        }
+        Ok(store)
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Holds a directory for each live execution.
+    pub fn staging(&self) -> PathBuf {
+        self.directory.join("staging")
+    }
+
+    /// Stays empty on the host. Each container mounts its own root over it.
+    pub fn site(&self) -> PathBuf {
+        self.directory.join("site")
+    }
+
+    /// The file, or the directory of trees, behind a handle.
+    pub fn data(&self, handle: &str) -> PathBuf {
+        self.directory.join("data").join(handle)
+    }
+
+    pub fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let mut connection = self.read();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = Transaction(transaction);
+        let value = change(&transaction)?;
+        transaction.0.commit()?;
+        Ok(value)
+    }
+
+    fn read(&self) -> MutexGuard<'_, Connection> {
+        locked(&self.connection)
+    }
+}
+
+/// A name that cannot be guessed.
+pub fn random_id() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(hex::encode(bytes))
+}
+
+pub fn now_ms() -> i64 {
+    let now = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH);
+    now.unwrap_or_default().as_millis() as i64
+}

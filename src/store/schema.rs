@@ -1,0 +1,61 @@
+//! The database's format, and the way from each earlier one to it.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+
+use super::{Result, StoreError};
+
+/// Entry `n` takes a database from format `n` to format `n + 1`. A released entry never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
+
+const WAIT_FOR_OTHER_WRITERS: Duration = Duration::from_secs(10);
+
+pub(super) fn connect(directory: &Path) -> Result<Connection> {
+    let path = directory.join("flowlock.db");
+    if !path.exists() {
+        // SQLite gives its other files the mode of this one. Never open it again by hand: closing
+        // any descriptor of a file drops the process's locks on it.
+        let _ = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path);
+    }
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(WAIT_FOR_OTHER_WRITERS)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // A commit is then safe from the death of any process, though not from a power cut.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    // A checkpoint syncs the disk, which a short command should not wait for.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if format(&connection)? != MIGRATIONS.len() {
+        // Switching the journal mode fails rather than waits when two processes try at once.
+        let alone = File::open(directory)?;
+        alone.lock()?;
+        migrate(&mut connection)?;
+    }
+    Ok(connection)
+}
+
+fn format(connection: &Connection) -> Result<usize> {
+    match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
+        format if format as usize > MIGRATIONS.len() => Err(StoreError::TooNew(format)),
+        format => Ok(format as usize),
+    }
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction =
+        connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[format(&transaction)?..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}

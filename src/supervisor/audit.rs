@@ -1,0 +1,139 @@
+//! Writes a call's audit record, in one transaction with all else that its answer commits us to.
+
+use super::call::Call;
+use super::sequence::{Answer, Reply};
+use super::site::Site;
+use super::tracker::Tracked;
+use super::{BUILD, admit, internal};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::gate::{Ending, Stream};
+use crate::store::{self, Execution, Files, Outcome, Record, Run, Store, Transaction};
+
+/// Of a released stream.
+const RECORDED_OUTPUT: usize = 2048;
+/// Of any text in a request that may have been refused for its size.
+const RECORDED_TEXT: usize = 256 * 1024;
+
+pub(super) struct Draft<'a> {
+    call: &'a Call,
+    site: &'a Site,
+    store: &'a Store,
+    began_ms: i64,
+}
+
+impl<'a> Draft<'a> {
+    pub fn begin(call: &'a Call, site: &'a Site, store: &'a Store) -> Self {
+        Self {
+            call,
+            site,
+            store,
+            began_ms: store::now_ms(),
+        }
+    }
+
+    /// Returns what the caller is told. A refusal stands even if it cannot be recorded.
+    pub fn commit_refusal(&self, refusal: Diagnostic) -> Vec<Diagnostic> {
+        let committed = self.store.write(|store| {
+            let repeat = self.note_repeat(store, &refusal)?;
+            let refusal = refusal.clone();
+            store.append(&self.record(&store::random_id()?, Outcome::Refused { refusal }))?;
+            Ok(repeat)
+        });
+        let repeat = committed.map_err(internal).unwrap_or_default();
+        [refusal].into_iter().chain(repeat).collect()
+    }
+
+    pub fn commit_run<R: Reply>(
+        &self,
+        id: &str,
+        Tracked { flow, charge, .. }: &Tracked,
+        ending: Ending,
+        files: &Files,
+        mut answer: Answer<R>,
+    ) -> store::Result<R> {
+        self.store.write(|store| {
+            let diagnostics = answer.reply.diagnostics();
+            if let Some(withheld) = diagnostics.iter().find(|note| note.code == Code::Withheld) {
+                diagnostics.extend(self.note_repeat(store, withheld)?);
+            }
+            (answer.handles.iter()).try_for_each(|handle| store.add_handle(handle))?;
+            if let Some(conversation) = &self.call.conversation {
+                store.raise_conversation(conversation, &answer.disclosed)?;
+            }
+            let [released_stdout, released_stderr] =
+                (answer.released.each_ref()).map(|text| start_of(text, RECORDED_OUTPUT));
+            let run = Run {
+                label: flow.history().full().clone(),
+                history: flow.history().clone(),
+                trips: flow.trips().to_vec(),
+                verdicts: answer.verdicts,
+                ending,
+                stdout_bytes: flow.written(Stream::Stdout),
+                stderr_bytes: flow.written(Stream::Stderr),
+                released_stdout,
+                released_stderr,
+                files: files.clone(),
+                charge: charge.clone(),
+                diagnostics: diagnostics.clone(),
+            };
+            store.append(&self.record(id, Outcome::Ran(run.into())))?;
+            Ok(answer.reply)
+        })
+    }
+
+    /// A model that is not told may try the same call until its turns run out.
+    fn note_repeat(
+        &self,
+        store: &Transaction,
+        setback: &Diagnostic,
+    ) -> store::Result<Option<Diagnostic>> {
+        let Some(conversation) = &self.call.conversation else {
+            return Ok(None);
+        };
+        let call = self.call;
+        let same_call = (setback.code, &call.description, &call.cwd, &call.runtime);
+        let times = store.count_setback(conversation, &serde_json::to_string(&same_call)?)?;
+        let fate = if setback.code == Code::Withheld {
+            "withheld"
+        } else {
+            "refused"
+        };
+        let message =
+            format!("this call has now been {fate} {times} times, and repeating it will not help");
+        let mut note = Diagnostic::warning(Code::RepeatedCall, message).with("times", times);
+        note = note.with("alternatives", Vec::<String>::new());
+        for key in ["fix", "retry", "alternatives"] {
+            if let Some(value) = setback.details.get(key) {
+                note = note.with(key, value);
+            }
+        }
+        Ok((times > 1 && setback.code != Code::InternalError).then_some(note))
+    }
+
+    fn record(&self, id: &str, outcome: Outcome) -> Record {
+        let (call, text) = (self.call, |text: &str| start_of(text, RECORDED_TEXT));
+        let mounts = self.site.layout.mounts.iter().map(|mount| {
+            let mode = if mount.read_only { ":ro" } else { "" };
+            format!("{}:{}{mode}", mount.host.display(), mount.guest.display())
+        });
+        Record::Execution(Box::new(Execution {
+            id: id.into(),
+            time_ms: self.began_ms,
+            duration_ms: store::now_ms() - self.began_ms,
+            build: BUILD.into(),
+            tool: call.tool,
+            command: text(&call.description),
+            cwd: text(call.cwd.as_deref().unwrap_or(crate::view::Mount::WORKSPACE)),
+            conversation: call.conversation.as_deref().map(text),
+            runtime: text(call.runtime.as_deref().unwrap_or("tracked")),
+            above_ceiling: admit::above_ceiling(call, self.site),
+            policy: (&*self.site.policy).into(),
+            mounts: mounts.collect(),
+            outcome,
+        }))
+    }
+}
+
+fn start_of(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].into()
+}

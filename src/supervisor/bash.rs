@@ -1,0 +1,144 @@
+//! The `bash` tool.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Supervisor;
+use super::call::{Call, Stdin};
+use super::caller::Caller;
+use super::sequence::{Answer, Conclusion, Reply};
+use crate::diagnostic::Diagnostic;
+use crate::gate::{Disclosure, Response, Stream};
+use crate::label::Label;
+use crate::policy::{AboveCeiling, ReleaseChannel, Sink};
+use crate::sandbox::Program;
+use crate::store::{Handle, HandleKind, Tool};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BashRequest {
+    /// Run as `bash -c`, or as `sh -c` where there is no bash.
+    pub command: String,
+    /// A directory in a mount. The default is `/workspace`.
+    pub cwd: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub timeout_ms: Option<u64>,
+    pub stdin: Option<Input>,
+    /// Handles of held files, on top of which the command works.
+    #[serde(default)]
+    pub with: Vec<String>,
+    /// One id for all the calls whose output one model sees.
+    pub conversation: Option<String>,
+    /// The label of the request itself.
+    #[serde(default)]
+    pub labels: Label,
+    pub above_ceiling: Option<AboveCeiling>,
+    pub runtime: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "`stdin` must be text or {\"$handle\": \"...\"}")]
+pub enum Input {
+    Text(String),
+    Handle {
+        #[serde(rename = "$handle")]
+        handle: String,
+    },
+}
+
+impl Reply for Response {
+    fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.diagnostics
+    }
+}
+
+impl Supervisor {
+    pub fn bash(&self, request: BashRequest, caller: Caller) -> Result<Response, Vec<Diagnostic>> {
+        let has_bash = ["/bin/bash", "/usr/bin/bash"]
+            .iter()
+            .any(|path| Path::new(path).exists());
+        let shell = if has_bash { "bash" } else { "sh" };
+        let argv = [shell, "-c", &request.command].map(OsString::from);
+        self.exec(argv.into(), request, caller)
+    }
+
+    /// Like [`Self::bash`], with no shell. The request's `command` is only for the audit log.
+    pub fn exec(
+        &self,
+        argv: Vec<OsString>,
+        request: BashRequest,
+        caller: Caller,
+    ) -> Result<Response, Vec<Diagnostic>> {
+        let call = Call {
+            tool: Tool::Bash,
+            description: request.command,
+            program: Program::Exec(argv),
+            cwd: request.cwd,
+            env: request.env,
+            timeout_ms: request.timeout_ms,
+            stdin: match request.stdin {
+                None => Stdin::Unset,
+                Some(Input::Text(text)) => Stdin::Bytes(text.into()),
+                Some(Input::Handle { handle }) => Stdin::Handle(handle),
+            },
+            with: request.with,
+            conversation: request.conversation,
+            labels: request.labels,
+            above_ceiling: request.above_ceiling,
+            runtime: request.runtime,
+            price: Some((ReleaseChannel::Exit, 1.0)),
+        };
+        self.transact(&call, caller, |conclusion| self.answer_shell(conclusion))
+    }
+
+    fn answer_shell(&self, conclusion: Conclusion) -> Answer<Response> {
+        let (tracked, names) = (conclusion.tracked, conclusion.names);
+        let (flow, charge) = (&tracked.flow, tracked.charge.as_ref());
+        let reply = flow.respond(
+            conclusion.id,
+            names,
+            (&conclusion.ending, charge),
+            conclusion.files,
+        );
+        let mut handles = Vec::from_iter(
+            reply
+                .files
+                .handle
+                .is_some()
+                .then_some(conclusion.files_handle),
+        );
+        let kinds = [
+            (HandleKind::Stdout, &names.stdout),
+            (HandleKind::Stderr, &names.stderr),
+        ];
+        for ((stream, tap), (kind, name)) in Stream::BOTH.iter().zip(&mut tracked.taps).zip(kinds) {
+            // A denied stream is kept too, for the operator: its name is never given out.
+            if flow.disclosure(stream.sink()) != Disclosure::Observed {
+                let (bytes, is_whole) = tap.spool.save(&self.store.data(name));
+                handles.push(Handle {
+                    handle: name.clone(),
+                    execution: conclusion.id.into(),
+                    kind,
+                    history: flow.history().clone(),
+                    details: json!({"whole": is_whole}),
+                    bytes,
+                    is_expired: false,
+                });
+            }
+        }
+        Answer {
+            handles,
+            verdicts: flow.verdicts(charge.map(|charge| (Sink::Exit, charge))),
+            disclosed: flow.disclosed().clone(),
+            released: [reply.stdout.text(), reply.stderr.text()],
+            reply,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Takes each call through its sequence:
+//!
+//! request -> admit -> view -> sandbox -> gate -> land or hold -> audit -> response
+
+mod admit;
+mod audit;
+mod bash;
+mod call;
+mod caller;
+mod execute;
+mod layout;
+mod ledger;
+mod queue;
+mod recovery;
+mod sequence;
+mod settle;
+mod site;
+mod spares;
+mod spool;
+mod tracker;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::locked;
+use crate::policy::Policy;
+use crate::sandbox::Sandbox;
+use crate::store::{Event, PolicyRef, Record, Store};
+use crate::view::Mount;
+pub use bash::{BashRequest, Input};
+pub use caller::{Caller, Remote};
+use queue::Queue;
+use site::Site;
+
+/// The version and commit of this build.
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("FLOWLOCK_COMMIT"));
+
+pub struct Config {
+    pub policy: Policy,
+    /// Always protected, so that no command can rewrite its own rules.
+    pub policy_file: Option<PathBuf>,
+    pub mounts: Vec<Mount>,
+    pub state: PathBuf,
+    /// Whether to keep containers ready, for a process that will take many calls.
+    pub is_daemon: bool,
+}
+
+pub struct Supervisor {
+    store: Arc<Store>,
+    sandbox: Arc<Sandbox>,
+    /// A call keeps the site that it began with, whatever is reloaded meanwhile.
+    site: Mutex<Arc<Site>>,
+    queue: Queue,
+}
+
+impl Supervisor {
+    pub fn start(config: Config) -> Result<Self, Diagnostic> {
+        let sandbox = Arc::new(Sandbox::start()?);
+        let unusable = |error: &dyn Display| state_unusable(&config.state, error);
+        let store = Arc::new(Store::open(&config.state).map_err(|error| unusable(&error))?);
+        recovery::recover(&store).map_err(|error| unusable(&error))?;
+        let site = Site::open(config, &store, &sandbox)?;
+        Ok(Self {
+            store,
+            sandbox,
+            site: Mutex::new(Arc::new(site)),
+            queue: Queue::default(),
+        })
+    }
+
+    /// Puts a new policy in force for later calls. On failure the old one stays.
+    pub fn reload(&self, policy: Result<Policy, Diagnostic>) -> Result<(), Diagnostic> {
+        let old = self.site();
+        let new = policy
+            .and_then(|policy| Site::open(old.config_with(policy), &self.store, &self.sandbox));
+        let from = PolicyRef::from(&*old.policy);
+        let event = match &new {
+            Ok(new) => {
+                let to = PolicyRef::from(&*new.policy);
+                Event::now("policy-reloaded", json!({"from": from, "to": to}))
+            }
+            Err(error) => Event::now("policy-rejected", json!({"kept": from, "error": error})),
+        };
+        let record = Record::Event(event.map_err(internal)?);
+        (self.store.write(|store| store.append(&record))).map_err(internal)?;
+        *locked(&self.site) = Arc::new(new?);
+        Ok(())
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.site().policy.clone()
+    }
+
+    /// Whether any call is running or waiting.
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    fn site(&self) -> Arc<Site> {
+        locked(&self.site).clone()
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if let Some(inotify) = self.site().index.inotify() {
+            self.sandbox.launcher.outlive(inotify);
+        }
+    }
+}
+
+pub fn state_unusable(directory: &std::path::Path, error: &dyn Display) -> Diagnostic {
+    let message = format!(
+        "cannot use the state directory `{}`: {error}",
+        directory.display()
+    );
+    let fix = "give `--state` or `FLOWLOCK_STATE` a directory of your own, on a disk with room";
+    Diagnostic::refusal(Code::StateUnusable, message, fix)
+}
+
+/// The cause goes to the log only: it may hold host paths, or names that the caller may not see.
+pub fn internal(error: impl Display) -> Diagnostic {
+    tracing::error!(%error, "a call failed inside flowlock");
+    let message = "flowlock failed, so nothing was released and nothing landed";
+    let fix = "see flowlock's log, and check that its state directory is writable and has room";
+    Diagnostic::refusal(Code::InternalError, message, fix)
+}

@@ -1,0 +1,216 @@
+//! Builds containers before their calls arrive, and clears them away after the answers have gone.
+
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::internal;
+use super::layout::Layout;
+use crate::diagnostic::Diagnostic;
+use crate::locked;
+use crate::policy::Limits;
+use crate::sandbox::system::entry;
+use crate::sandbox::{Container, Content, Layers, ResourceLimits, Sandbox, Spec};
+use crate::store::{Handle, Store, random_id};
+use crate::view::Staging;
+
+const SPARES_FOR_A_DAEMON: usize = 2;
+/// A spare still shows a file of `/etc`, or a tool, that the host has since replaced.
+const SHELF_LIFE: Duration = Duration::from_secs(30);
+/// Past this, calls clear up after themselves.
+const LONGEST_BACKLOG: usize = 8;
+
+/// A container with its views mounted and unarmed. It serves one call.
+pub(super) struct Prepared {
+    pub id: String,
+    // Fields drop in order: no process may outlive its staging directory.
+    pub container: Container,
+    pub staging: Staging,
+    built: Instant,
+}
+
+pub(super) struct Builder {
+    pub store: Arc<Store>,
+    pub sandbox: Arc<Sandbox>,
+    pub layout: Arc<Layout>,
+    pub limits: Limits,
+}
+
+impl Builder {
+    /// `with` are handles of held files, from which the views start.
+    pub fn build(&self, with: &[Handle]) -> Result<Prepared, Diagnostic> {
+        let launch = self.sandbox.launch()?;
+        let id = random_id().map_err(internal)?;
+        let staging = self.stage(&id, with).map_err(internal)?;
+        let mut views = staging.views.iter();
+        let serve_guard = |device| views.next().map_or(Ok(()), |view| view.serve_guard(device));
+        let container = self
+            .sandbox
+            .prepare(launch, self.spec(&staging), serve_guard)?;
+        Ok(Prepared {
+            id,
+            container,
+            staging,
+            built: Instant::now(),
+        })
+    }
+
+    fn stage(&self, id: &str, with: &[Handle]) -> io::Result<Staging> {
+        let mut staging = Staging::create(&self.store.staging(), id, &self.layout.views)?;
+        for held in with {
+            let files = serde_json::from_value(held.details.clone())?;
+            staging.seed(&files, &self.store.data(&held.handle))?;
+        }
+        Ok(staging)
+    }
+
+    fn spec(&self, staging: &Staging) -> Spec {
+        let views = staging.views.iter().map(|view| {
+            let layers = Layers {
+                lower: view.mount.host.clone(),
+                upper: view.upper.clone(),
+                work: view.work.clone(),
+                read_only: view.mount.read_only,
+            };
+            entry(&view.mount.guest, Content::View(layers))
+        });
+        Spec {
+            site: self.store.site(),
+            entries: self.layout.entries.iter().cloned().chain(views).collect(),
+            scratch_bytes: self.limits.tmp_mib << 20,
+            limits: ResourceLimits {
+                file_bytes: self.limits.staged_mib << 20,
+                memory_bytes: Some(self.limits.memory_mib << 20),
+                processes: Some(self.limits.processes),
+            },
+        }
+    }
+}
+
+#[derive(Default)]
+struct Shelf {
+    ready: Vec<Prepared>,
+    used: Vec<Prepared>,
+    /// How many more to build.
+    wanted: usize,
+    is_building: bool,
+    is_closed: bool,
+}
+
+struct Shared {
+    builder: Builder,
+    shelf: Mutex<Shelf>,
+    changed: Condvar,
+}
+
+pub(super) struct Spares {
+    shared: Arc<Shared>,
+    restocks: bool,
+    keeper: Option<JoinHandle<()>>,
+}
+
+impl Spares {
+    /// Builds one container at once. A daemon's are replaced as they are used.
+    pub fn start(builder: Builder, is_daemon: bool) -> io::Result<Self> {
+        let shelf = Mutex::new(Shelf {
+            wanted: if is_daemon { SPARES_FOR_A_DAEMON } else { 1 },
+            ..Shelf::default()
+        });
+        let changed = Condvar::new();
+        let shared = Arc::new(Shared {
+            builder,
+            shelf,
+            changed,
+        });
+        let keeper = std::thread::Builder::new().name("spares".into());
+        Ok(Self {
+            shared: shared.clone(),
+            restocks: is_daemon,
+            keeper: Some(keeper.spawn(move || shared.keep())?),
+        })
+    }
+
+    pub fn take(&self, with: &[Handle]) -> Result<Prepared, Diagnostic> {
+        let is_good = |spare: &Prepared| {
+            spare.built.elapsed() < SHELF_LIFE
+                && spare.container.is_waiting()
+                && spare.staging.is_current()
+        };
+        while let Some(spare) = with.is_empty().then(|| self.next()).flatten() {
+            if is_good(&spare) {
+                return Ok(spare);
+            }
+            self.discard(spare);
+        }
+        self.shared.builder.build(with)
+    }
+
+    fn next(&self) -> Option<Prepared> {
+        // A one-shot command has nothing better to do than wait for the one being built.
+        let is_coming = |shelf: &mut Shelf| {
+            !self.restocks && shelf.ready.is_empty() && (shelf.is_building || shelf.wanted > 0)
+        };
+        let shelf = self
+            .shared
+            .changed
+            .wait_while(locked(&self.shared.shelf), is_coming);
+        let mut shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+        let spare = (!shelf.ready.is_empty()).then(|| shelf.ready.remove(0));
+        // Otherwise the building waits until this call is over, and does not compete with it.
+        if shelf.ready.is_empty() && self.restocks {
+            self.restock(&mut shelf);
+        }
+        spare
+    }
+
+    pub fn discard(&self, used: Prepared) {
+        let mut shelf = locked(&self.shared.shelf);
+        if !self.restocks || shelf.used.len() >= LONGEST_BACKLOG {
+            drop(shelf);
+            return drop(used);
+        }
+        shelf.used.push(used);
+        self.restock(&mut shelf);
+    }
+
+    fn restock(&self, shelf: &mut Shelf) {
+        let in_hand = shelf.ready.len() + usize::from(shelf.is_building);
+        shelf.wanted = SPARES_FOR_A_DAEMON.saturating_sub(in_hand);
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Shared {
+    fn keep(&self) {
+        loop {
+            let is_idle =
+                |shelf: &mut Shelf| shelf.wanted == 0 && shelf.used.is_empty() && !shelf.is_closed;
+            let shelf = self.changed.wait_while(locked(&self.shelf), is_idle);
+            let mut shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+            if shelf.is_closed {
+                return;
+            }
+            let (used, builds) = (std::mem::take(&mut shelf.used), shelf.wanted > 0);
+            (shelf.is_building, shelf.wanted) = (builds, shelf.wanted.saturating_sub(1));
+            drop(shelf);
+            if builds {
+                // The call that finds no spare builds its own, and reports why that fails.
+                let spare = self.builder.build(&[]);
+                let mut shelf = locked(&self.shelf);
+                shelf.is_building = false;
+                shelf.ready.extend(spare);
+                self.changed.notify_all();
+            }
+            drop(used);
+        }
+    }
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        locked(&self.shared.shelf).is_closed = true;
+        self.shared.changed.notify_all();
+        let _ = self.keeper.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,149 @@
+//! Keeps an execution's label in step with its output.
+//!
+//! The guard's threads and the thread that reads the pipes meet here, under one lock. A trip first
+//! drains the pipes under the old label, and only then lets the read go on.
+
+use std::io::{PipeReader, Read};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::caller::Listener;
+use super::spool::Spool;
+use crate::gate::{Captured, Cause, Charge, Flow, Stream, Trip};
+use crate::label::Label;
+use crate::locked;
+use crate::mark::{Mark, Origin, Reach};
+use crate::policy::{AboveCeiling, Sink};
+use crate::view::{Access, Mount, Passage, Touch, Tripwire, Watch};
+
+/// Charges a budget when its sink is first withheld, given the label then shown.
+pub(super) type Meter = (Sink, Box<dyn FnOnce(&Label) -> Option<Charge> + Send>);
+
+/// Empty once the execution is over.
+pub(super) struct Tracker(Mutex<Option<Tracked>>);
+
+pub(super) struct Tracked {
+    pub flow: Flow,
+    pub charge: Option<Charge>,
+    /// By [`Stream::BOTH`].
+    pub taps: [Tap; 2],
+    pub meter: Option<Meter>,
+    pub listener: Option<Listener>,
+    pub watch: Watch,
+    pub mounts: Vec<Mount>,
+}
+
+pub(super) struct Tap {
+    /// Does not block. `None` once closed.
+    pub pipe: Option<Arc<PipeReader>>,
+    pub spool: Spool,
+}
+
+impl Tracker {
+    pub fn new(tracked: Tracked) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Some(tracked))))
+    }
+
+    pub fn with<T>(&self, action: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
+        locked(&self.0).as_mut().map(action)
+    }
+
+    /// Takes the last of the output, once every process has gone.
+    pub fn finish(&self) -> Option<Tracked> {
+        let mut tracked = locked(&self.0).take()?;
+        tracked.drain();
+        tracked.take_appeared();
+        Some(tracked)
+    }
+}
+
+impl Tracked {
+    /// Takes what is in the pipes now, and no more: a writer may never stop.
+    pub fn drain(&mut self) {
+        let chunks = self.taps.each_ref().map(|tap| {
+            let mut pipe = tap.pipe.as_deref()?;
+            let mut chunk = vec![0; crate::sys::unread_bytes(pipe).ok().filter(|&n| n > 0)?];
+            let count = pipe.read(&mut chunk).ok()?;
+            chunk.truncate(count);
+            Some(chunk)
+        });
+        if chunks.iter().all(Option::is_none) {
+            return;
+        }
+        // After capturing: these bytes may come from a file that appeared a moment ago.
+        self.take_appeared();
+        for ((stream, tap), chunk) in Stream::BOTH.into_iter().zip(&mut self.taps).zip(chunks) {
+            let Some(chunk) = chunk else { continue };
+            tap.spool.push(&chunk);
+            let released = self.flow.pass(stream, Captured::new(&chunk));
+            if let Some((released, listener)) = released.zip(self.listener.as_mut())
+                && listener(stream, released).is_err()
+            {
+                tap.pipe = None;
+            }
+        }
+    }
+
+    pub fn take_appeared(&mut self) {
+        for (host, mark) in self.watch.appeared() {
+            let guest = self.mounts.iter().find_map(|mount| mount.to_guest(&host));
+            let cause = guest.as_ref().map_or(Cause::Failure, |_| Cause::Appeared);
+            self.flow
+                .raise(trip(cause, guest.as_deref(), &mark), &mark.history);
+        }
+        self.charge_if_crossed();
+    }
+
+    /// At the crossing, so that nothing after it decides which of two calls gets the last bit.
+    pub fn charge_if_crossed(&mut self) {
+        let is_due = |(sink, _): &mut Meter| self.flow.withheld_from(*sink).is_some();
+        if let Some((sink, charge)) = self.meter.take_if(is_due) {
+            self.charge = charge(self.flow.shown(sink));
+        }
+    }
+}
+
+impl Tripwire for Tracker {
+    fn passage(&self, mark: &Mark) -> Passage {
+        let treatment = self.with(|tracked| tracked.flow.treatment(&mark.history));
+        treatment.map_or(Passage::Refused, passage)
+    }
+
+    fn trip(&self, Touch { access, path, mark }: Touch) -> Passage {
+        let cause = match access {
+            Access::Open => Cause::Open,
+            Access::Lookup => Cause::Lookup,
+            Access::List => Cause::List,
+        };
+        let public = match mark.reach {
+            Reach::Name => path.parent(),
+            Reach::Content | Reach::Inside => Some(&*path),
+        };
+        let mut trip = trip(cause, Some(&path), mark);
+        trip.public_path = public.map(|path| path.display().to_string());
+        let treatment = self.with(|tracked| {
+            tracked.drain();
+            let treatment = tracked.flow.meet(trip, &mark.history);
+            tracked.charge_if_crossed();
+            treatment
+        });
+        treatment.map_or(Passage::Refused, passage)
+    }
+}
+
+pub(super) fn passage(treatment: AboveCeiling) -> Passage {
+    match treatment {
+        AboveCeiling::Track => Passage::Open,
+        AboveCeiling::Refuse => Passage::Refused,
+        AboveCeiling::Mask => Passage::Masked,
+    }
+}
+
+pub(super) fn trip(cause: Cause, path: Option<&Path>, mark: &Mark) -> Trip {
+    let mut trip = Trip::new(cause, mark.origin.rule());
+    trip.path = path.map(|path| path.display().to_string());
+    if let Origin::Landing(execution) = &mark.origin {
+        trip.from = Some(execution.clone());
+    }
+    trip
+}

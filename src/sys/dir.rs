@@ -1,0 +1,207 @@
+//! A directory held by descriptor. No path given to it follows a link or leaves it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, renameat2};
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+
+use super::path_of;
+
+#[derive(Debug)]
+pub struct Dir(File);
+
+impl Dir {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let flags = libc::O_PATH | libc::O_DIRECTORY;
+        let file = File::options().read(true).custom_flags(flags).open(path)?;
+        Ok(Self(file))
+    }
+
+    pub fn dir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY;
+        Ok(Self(self.beneath(path.as_ref(), flags)?))
+    }
+
+    /// The directory that holds `path`, and the entry's name in it.
+    pub fn parent<'a>(&self, path: &'a Path) -> io::Result<(Self, &'a OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;
+        Ok((self.dir(parent)?, name))
+    }
+
+    /// The entry's own attributes, or `None` if no entry has that path.
+    pub fn entry(&self, path: impl AsRef<Path>) -> io::Result<Option<Metadata>> {
+        match self.beneath(path.as_ref(), OFlag::O_PATH | OFlag::O_NOFOLLOW) {
+            Ok(file) => file.metadata().map(Some),
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// Opens a regular file for reading, leaving its access time alone where we may.
+    pub fn read(&self, path: impl AsRef<Path>) -> io::Result<File> {
+        let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+        let file = match self.beneath(path.as_ref(), flags | OFlag::O_NOATIME) {
+            Err(Errno::EPERM) => self.beneath(path.as_ref(), flags),
+            opened => opened,
+        }?;
+        if !file.metadata()?.is_file() {
+            return Err(Errno::EINVAL.into());
+        }
+        Ok(file)
+    }
+
+    /// The entries with their attributes, in name order. One that vanishes meanwhile is left out.
+    pub fn list(&self) -> io::Result<Vec<(OsString, Metadata)>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(path_of(self))? {
+            let entry = entry?;
+            match entry.metadata() {
+                Ok(metadata) => entries.push((entry.file_name(), metadata)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        Ok(entries)
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.0.metadata()
+    }
+
+    /// A path to one entry, for calls that take no descriptor and follow no final link.
+    pub fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
+        path_of(self).join(name.as_ref())
+    }
+
+    pub fn set_mode(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
+        let entry = self.beneath(path.as_ref(), OFlag::O_PATH)?;
+        fs::set_permissions(path_of(&entry), Permissions::from_mode(mode))
+    }
+
+    /// Sets the modification time of the entry `name`, which may be `.`.
+    pub fn set_modified(&self, name: impl AsRef<OsStr>, (seconds, nanos): Time) -> io::Result<()> {
+        let (keep, time) = (TimeSpec::UTIME_OMIT, TimeSpec::new(seconds, nanos));
+        let flags = UtimensatFlags::NoFollowSymlink;
+        Ok(utimensat(self, name.as_ref(), &keep, &time, flags)?)
+    }
+
+    pub fn rename(&self, from: &OsStr, to: (&Dir, &OsStr), flags: RenameFlags) -> io::Result<()> {
+        Ok(renameat2(self, from, to.0, to.1, flags)?)
+    }
+
+    fn beneath(&self, path: &Path, flags: OFlag) -> nix::Result<File> {
+        let path = match path.as_os_str().is_empty() {
+            true => Path::new("."),
+            false => path,
+        };
+        let how = OpenHow::new()
+            .flags(flags | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS);
+        openat2(self, path, how).map(File::from)
+    }
+}
+
+impl AsFd for Dir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Seconds and nanoseconds since the epoch.
+pub type Time = (i64, i64);
+
+pub fn modified(metadata: &Metadata) -> Time {
+    (metadata.mtime(), metadata.mtime_nsec())
+}
+
+pub fn changed(metadata: &Metadata) -> Time {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub fn permissions(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
+}
+
+/// Removes a tree that no process is using, however deep it is and whatever its modes are.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let root = match Dir::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        opened => opened?,
+    };
+    root.set_mode("", 0o700)?;
+    let mut hoisted = 0;
+    // Hoisting deep directories to the root bounds the stack and the open descriptors.
+    while !empty_shallowly(&root, &root, 0, &mut hoisted)? {}
+    fs::remove_dir(path)
+}
+
+/// Says whether `dir` is now empty and nothing had to be hoisted.
+fn empty_shallowly(root: &Dir, dir: &Dir, depth: usize, hoisted: &mut u64) -> io::Result<bool> {
+    const DEEPEST: usize = 32;
+    let before = *hoisted;
+    for entry in fs::read_dir(path_of(dir))? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if !entry.file_type()?.is_dir() {
+            nix::unistd::unlinkat(dir, &*name, nix::unistd::UnlinkatFlags::NoRemoveDir)?;
+            continue;
+        }
+        let remove = || nix::unistd::unlinkat(dir, &*name, nix::unistd::UnlinkatFlags::RemoveDir);
+        if remove().is_ok() {
+            continue;
+        }
+        dir.set_mode(&name, 0o700)?;
+        if depth < DEEPEST {
+            empty_shallowly(root, &dir.dir(&name)?, depth + 1, hoisted)?;
+            remove()?;
+        } else {
+            *hoisted += 1;
+            let unique = OsString::from(format!(".hoisted-{}", entry.metadata()?.ino()));
+            dir.rename(&name, (root, &unique), RenameFlags::RENAME_NOREPLACE)?;
+        }
+    }
+    Ok(*hoisted == before)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_never_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        fs::create_dir(scratch.path().join("real")).unwrap();
+        fs::write(scratch.path().join("real/file"), "x").unwrap();
+        std::os::unix::fs::symlink("real", scratch.path().join("link")).unwrap();
+        let dir = Dir::open(scratch.path()).unwrap();
+        assert!(dir.read("real/file").is_ok());
+        assert!(dir.read("link/file").is_err());
+        assert!(dir.entry("link/file").unwrap().is_none());
+        assert!(dir.entry("link").unwrap().unwrap().is_symlink());
+        assert!(dir.dir("..").is_err());
+    }
+
+    #[test]
+    fn a_deep_locked_tree_is_removed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().join("top");
+        fs::create_dir(&top).unwrap();
+        let mut dir = Dir::open(&top).unwrap();
+        for _ in 0..3000 {
+            fs::create_dir(dir.path("deeper")).unwrap();
+            let next = dir.dir("deeper").unwrap();
+            dir.set_mode("", 0o500).unwrap();
+            dir = next;
+        }
+        remove_tree(&top).unwrap();
+        assert!(!top.exists());
+    }
+}

@@ -1,0 +1,45 @@
+//! Safe wrappers over the system calls that nix lacks. The crate's only `unsafe` lives here.
+#![allow(unsafe_code)]
+
+pub mod channel;
+pub mod dir;
+pub mod mount;
+pub mod net;
+pub mod process;
+pub mod seccomp;
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::PathBuf;
+
+/// A path that names exactly the open file, for calls that take no descriptor.
+pub fn path_of(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// How many bytes wait in a pipe.
+pub fn unread_bytes(pipe: impl AsFd) -> io::Result<usize> {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one int, and `count` is one.
+    check(unsafe { libc::ioctl(pipe.as_fd().as_raw_fd(), libc::FIONREAD, &raw mut count) })?;
+    Ok(count as usize)
+}
+
+/// Keeps large buffers in mappings of their own, whose untouched pages cost nothing.
+///
+/// glibc otherwise raises the threshold after the first free, and then zeroes the 16 MiB buffer
+/// of every guard.
+pub fn map_large_allocations() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: mallopt takes two integers and locks the allocator itself.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
+fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
+    if result < T::default() {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(result)
+}

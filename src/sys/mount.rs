@@ -1,0 +1,61 @@
+//! Mount attributes.
+
+use std::ffi::CString;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::check;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    OneMount,
+    WithMountsBeneath,
+}
+
+/// Makes a mount read-only and blind to set-id bits. Unlike a remount, this leaves alone the flags
+/// that a user namespace has locked.
+pub fn make_read_only(path: &Path, extent: Extent) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let attributes = libc::mount_attr {
+        attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let flags = match extent {
+        Extent::OneMount => 0,
+        Extent::WithMountsBeneath => libc::AT_RECURSIVE,
+    };
+    // SAFETY: the path is NUL-terminated, and the size given is that of the struct given.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            &raw const attributes,
+            size_of::<libc::mount_attr>(),
+        )
+    })?;
+    Ok(())
+}
+
+/// Identifies the mount that an open file is on. A rename works only within one.
+pub fn mount_id(file: impl AsFd) -> io::Result<u64> {
+    let mut status = MaybeUninit::<libc::statx>::zeroed();
+    // SAFETY: the empty path is NUL-terminated, and `status` has room for a whole statx.
+    check(unsafe {
+        libc::statx(
+            file.as_fd().as_raw_fd(),
+            c"".as_ptr(),
+            libc::AT_EMPTY_PATH,
+            libc::STATX_MNT_ID,
+            status.as_mut_ptr(),
+        )
+    })?;
+    // SAFETY: statx holds only integers, so both zeroes and the kernel's answer are valid.
+    Ok(unsafe { status.assume_init() }.stx_mnt_id)
+}

@@ -1,0 +1,137 @@
+//! Making, signalling and leaving processes.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitStatus;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigHandler, Signal};
+use nix::unistd::{ForkResult, Pid};
+
+use super::check;
+
+/// Proof that this process has one thread, which is what makes a fork of it safe to run in.
+/// Only the launcher and its forks hold one, and none of them starts a thread before its last fork.
+#[derive(Clone, Copy)]
+pub struct SingleThreaded(());
+
+impl SingleThreaded {
+    pub fn verify() -> io::Result<Self> {
+        match std::fs::read_dir("/proc/self/task")?.count() {
+            1 => Ok(Self(())),
+            _ => Err(io::Error::other("the launcher has more than one thread")),
+        }
+    }
+
+    /// Runs `child` in a copy of this process, which exits with its result.
+    pub fn fork(self, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+        // SAFETY: there is no other thread whose locks the child could inherit.
+        match unsafe { nix::unistd::fork() }? {
+            ForkResult::Parent { child } => Ok(child),
+            ForkResult::Child => run_and_exit(child),
+        }
+    }
+
+    /// Like [`Self::fork`], into new namespaces.
+    pub fn fork_into(
+        self,
+        namespaces: CloneFlags,
+        child: impl FnOnce() -> i32,
+    ) -> io::Result<(Pid, Process)> {
+        let flags = (namespaces.bits() | libc::CLONE_PIDFD | libc::SIGCHLD) as libc::c_ulong;
+        let mut pidfd: libc::c_int = -1;
+        // SAFETY: with no stack and no sharing flags this is a fork, and there is no other thread.
+        // The third argument is where the pidfd goes, on both x86-64 and arm64.
+        match check(unsafe { libc::syscall(libc::SYS_clone, flags, 0, &raw mut pidfd, 0, 0) })? {
+            0 => run_and_exit(child),
+            // SAFETY: the kernel has just made `pidfd`, and nothing else knows it.
+            pid => Ok((Pid::from_raw(pid as _), unsafe {
+                Process(OwnedFd::from_raw_fd(pidfd))
+            })),
+        }
+    }
+}
+
+/// A fork must never return or unwind into its parent's frames.
+fn run_and_exit(child: impl FnOnce() -> i32) -> ! {
+    let code = catch_unwind(AssertUnwindSafe(child)).unwrap_or(libc::EXIT_FAILURE);
+    // SAFETY: _exit takes an integer and touches no memory of ours.
+    unsafe { libc::_exit(code) }
+}
+
+/// A process held by descriptor, so that a reused id can never be mistaken for it.
+#[derive(Debug)]
+pub struct Process(OwnedFd);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        let (pidfd, signal) = (self.0.as_raw_fd(), signal as libc::c_int);
+        // SAFETY: the call takes integers and a siginfo pointer that may be null.
+        check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, signal, 0usize, 0) })?;
+        Ok(())
+    }
+
+    pub fn wait_for_exit(&self) {
+        let mut fds = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+        while poll(&mut fds, PollTimeout::NONE) == Err(nix::errno::Errno::EINTR) {}
+    }
+}
+
+impl From<OwnedFd> for Process {
+    fn from(pidfd: OwnedFd) -> Self {
+        Self(pidfd)
+    }
+}
+
+impl AsFd for Process {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Whether the kernel discards ended children, rather than keeping them to be waited for.
+pub fn discard_ended_children(discard: bool) -> io::Result<()> {
+    let handler = match discard {
+        true => SigHandler::SigIgn,
+        false => SigHandler::SigDfl,
+    };
+    // SAFETY: neither disposition runs any code of ours.
+    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, handler) }?;
+    Ok(())
+}
+
+/// Undoes any signal that whoever started flowlock left ignored, as `nohup` does.
+pub fn restore_default_signals() {
+    for signal in Signal::iterator() {
+        // SAFETY: the default disposition runs no code of ours. Only SIGKILL and SIGSTOP fail.
+        let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };
+    }
+}
+
+/// Closes every descriptor above the standard three, but for `keep`.
+///
+/// Only for a fork that will never return to the frames that own the others.
+pub fn close_inherited(_: SingleThreaded, keep: &[BorrowedFd]) -> io::Result<()> {
+    let mut kept: Vec<u32> = keep.iter().map(|fd| fd.as_raw_fd() as u32).collect();
+    kept.sort_unstable();
+    let mut first = 3;
+    for next in kept.into_iter().chain([u32::MAX]) {
+        if first < next {
+            // SAFETY: a fork leaves through `run_and_exit`, so no owner sees its descriptor again.
+            check(unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) })?;
+        }
+        first = first.max(next.saturating_add(1));
+    }
+    Ok(())
+}
+
+/// Collects one ended child, if there is one. nix's `waitpid` loses a real-time signal's status.
+pub fn reap_ended_child() -> Option<(Pid, ExitStatus)> {
+    let mut status = 0;
+    // SAFETY: waitpid writes one int, and `status` is one.
+    let pid = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::__WALL) };
+    (pid > 0).then(|| (Pid::from_raw(pid), ExitStatus::from_raw(status)))
+}

@@ -1,0 +1,307 @@
+//! Speaks FUSE for one guard. The only module that knows fuser.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, UNIX_EPOCH};
+
+use fuser::{
+    Config, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
+    LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyEntry, ReplyOpen, ReplyXattr,
+    Request, Session, SessionACL,
+};
+
+use super::guard::{Denial, Found, Guard, Served};
+use crate::locked;
+use crate::sys::dir::permissions;
+
+/// A view lasts for one call, and its names keep their meaning for that long.
+const FOR_THE_CALL: Duration = Duration::from_secs(365 * 24 * 3600);
+/// A source file may grow on the host while the call runs.
+const FOR_A_MOMENT: Duration = Duration::from_secs(1);
+
+/// Numbers from here up are the guard's own. Below, they are the host's, which git compares.
+const WHITEOUT: INodeNo = INodeNo(1 << 62);
+
+/// A container is built before its call is known. Until this is filled, every lookup fails.
+pub(super) type Slot = Arc<OnceLock<Guard>>;
+
+/// Serves `device` until its mount is gone.
+pub(super) fn serve(device: OwnedFd, guard: Slot) -> io::Result<()> {
+    let filesystem = GuardFs {
+        guard,
+        table: Mutex::default(),
+    };
+    let session = Session::from_fd(filesystem, device, SessionACL::All, Config::default())?;
+    let thread = std::thread::Builder::new().name("guard".into());
+    thread.spawn(|| session.run()).map(drop)
+}
+
+struct GuardFs {
+    guard: Slot,
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    entries: HashMap<INodeNo, (Served, FileAttr)>,
+    numbers: HashMap<PathBuf, INodeNo>,
+    /// Files that were opened, and so have tripped.
+    opened: HashSet<INodeNo>,
+    /// The names hidden in each directory that was listed.
+    listed: HashMap<INodeNo, Vec<OsString>>,
+}
+
+impl From<Denial> for Errno {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Refused => Errno::EACCES,
+            Denial::Failed => Errno::EIO,
+        }
+    }
+}
+
+impl GuardFs {
+    fn entry(&self, number: INodeNo) -> Result<(&Guard, Served), Denial> {
+        let guard = self.guard.get().ok_or(Denial::Failed)?;
+        if number == INodeNo::ROOT {
+            return Ok((guard, guard.root.clone()));
+        }
+        let table = locked(&self.table);
+        let (served, _) = table.entries.get(&number).ok_or(Denial::Failed)?;
+        Ok((guard, served.clone()))
+    }
+
+    fn find(&self, parent: INodeNo, name: &OsStr) -> Result<Option<FileAttr>, Denial> {
+        let (guard, parent) = self.entry(parent)?;
+        let (served, metadata) = match guard.lookup(&parent, name)? {
+            Found::FallThrough => return Ok(None),
+            Found::Whiteout => return Ok(Some(bare(WHITEOUT, FileType::CharDevice, 0))),
+            Found::Served(served, metadata) => (served, metadata),
+        };
+        let table = &mut *locked(&self.table);
+        let number = *table.numbers.entry(served.path.clone()).or_insert_with(|| {
+            let hosts = INodeNo(metadata.ino());
+            let is_free = !table.entries.contains_key(&hosts);
+            match is_free && (2..WHITEOUT.0).contains(&hosts.0) {
+                true => hosts,
+                false => INodeNo(WHITEOUT.0 + 1 + table.entries.len() as u64),
+            }
+        });
+        let attributes = attributes(number, guard, &served, &metadata)?;
+        table.entries.insert(number, (served, attributes));
+        Ok(Some(attributes))
+    }
+
+    fn current_attributes(&self, number: INodeNo) -> Result<FileAttr, Denial> {
+        match number {
+            // The overlay takes its root's attributes from the upper layer.
+            INodeNo::ROOT => return Ok(bare(number, FileType::Directory, 0o755)),
+            WHITEOUT => return Ok(bare(number, FileType::CharDevice, 0)),
+            _ => {}
+        }
+        let (guard, served) = self.entry(number)?;
+        let known = locked(&self.table)
+            .entries
+            .get(&number)
+            .map(|entry| entry.1);
+        let known = known.ok_or(Denial::Failed)?;
+        match guard.metadata(&served) {
+            Ok(now) if now.is_file() && known.kind == FileType::RegularFile => {
+                attributes(number, guard, &served, &now)
+            }
+            _ => Ok(known),
+        }
+    }
+
+    fn open_file(&self, number: INodeNo) -> Result<(), Denial> {
+        let (guard, file) = self.entry(number)?;
+        guard.open(&file)?;
+        locked(&self.table).opened.insert(number);
+        Ok(())
+    }
+
+    /// Opens the host's file for each read, so that a command cannot use up our descriptors.
+    fn read_file(&self, number: INodeNo, offset: u64, size: u32) -> Result<Vec<u8>, Denial> {
+        let (guard, file) = self.entry(number)?;
+        if !locked(&self.table).opened.contains(&number) {
+            return Err(Denial::Failed);
+        }
+        let Some(content) = guard.content(&file)? else {
+            return Ok(Vec::new());
+        };
+        let mut bytes = vec![0; size as usize];
+        let count = content.read_at(&mut bytes, offset)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    fn list(&self, number: INodeNo, from: u64, reply: &mut ReplyDirectory) -> Result<(), Denial> {
+        if !locked(&self.table).listed.contains_key(&number) {
+            let (guard, directory) = self.entry(number)?;
+            let hidden = guard.list(&directory)?;
+            locked(&self.table).listed.insert(number, hidden);
+        }
+        // Only whiteouts: the host's layer lists the rest.
+        let table = locked(&self.table);
+        let hidden = table.listed.get(&number).into_iter().flatten();
+        for (name, next) in hidden.zip(1..).skip(from as usize) {
+            if reply.add(WHITEOUT, next, FileType::CharDevice, name) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn xattrs(&self, number: INodeNo) -> Vec<(OsString, Vec<u8>)> {
+        (self.entry(number)).map_or_else(|_| Vec::new(), |(guard, entry)| guard.xattrs(&entry))
+    }
+}
+
+impl Filesystem for GuardFs {
+    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        match self.find(parent, name) {
+            Ok(Some(found)) => {
+                reply.entry_with_ttls(&lifetime(&found), &FOR_THE_CALL, &found, Generation(0))
+            }
+            Ok(None) => reply.error(Errno::ENOENT),
+            Err(denial) => reply.error(denial.into()),
+        }
+    }
+
+    fn getattr(&self, _: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        match self.current_attributes(number) {
+            Ok(attributes) => reply.attr(&lifetime(&attributes), &attributes),
+            Err(denial) => reply.error(denial.into()),
+        }
+    }
+
+    fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        match self.open_file(number) {
+            Ok(()) => reply.opened(FileHandle(0), FopenFlags::empty()),
+            Err(denial) => reply.error(denial.into()),
+        }
+    }
+
+    fn read(
+        &self,
+        _: &Request,
+        number: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        match self.read_file(number, offset, size) {
+            Ok(bytes) => reply.data(&bytes),
+            Err(denial) => reply.error(denial.into()),
+        }
+    }
+
+    /// Opening a directory shows nothing. This answer tells the kernel to stop asking.
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.error(Errno::ENOSYS);
+    }
+
+    fn readdir(
+        &self,
+        _: &Request,
+        at: INodeNo,
+        _: FileHandle,
+        from: u64,
+        mut reply: ReplyDirectory,
+    ) {
+        match self.list(at, from, &mut reply) {
+            Ok(()) => reply.ok(),
+            Err(denial) => reply.error(denial.into()),
+        }
+    }
+
+    fn getxattr(&self, _: &Request, number: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
+        let is_overlays = name.as_encoded_bytes().starts_with(b"user.overlay.");
+        let xattrs = (!is_overlays).then(|| self.xattrs(number));
+        match xattrs.iter().flatten().find(|(known, _)| known == name) {
+            Some((_, value)) => reply_sized(reply, size, value),
+            None => reply.error(Errno::ENODATA),
+        }
+    }
+
+    fn listxattr(&self, _: &Request, number: INodeNo, size: u32, reply: ReplyXattr) {
+        let names = self.xattrs(number).into_iter().map(|(name, _)| name);
+        let terminated = names.flat_map(|name| name.into_encoded_bytes().into_iter().chain([0]));
+        reply_sized(reply, size, &terminated.collect::<Vec<_>>());
+    }
+}
+
+fn reply_sized(reply: ReplyXattr, room: u32, value: &[u8]) {
+    match room {
+        0 => reply.size(value.len() as u32),
+        _ if value.len() <= room as usize => reply.data(value),
+        _ => reply.error(Errno::ERANGE),
+    }
+}
+
+fn lifetime(attributes: &FileAttr) -> Duration {
+    match attributes.kind {
+        FileType::RegularFile => FOR_A_MOMENT,
+        _ => FOR_THE_CALL,
+    }
+}
+
+fn bare(ino: INodeNo, kind: FileType, perm: u16) -> FileAttr {
+    FileAttr {
+        ino,
+        size: 0,
+        blocks: 0,
+        atime: UNIX_EPOCH,
+        mtime: UNIX_EPOCH,
+        ctime: UNIX_EPOCH,
+        crtime: UNIX_EPOCH,
+        kind,
+        perm,
+        nlink: 1,
+        uid: nix::unistd::geteuid().as_raw(),
+        gid: nix::unistd::getegid().as_raw(),
+        rdev: 0,
+        blksize: 4096,
+        flags: 0,
+    }
+}
+
+fn attributes(
+    number: INodeNo,
+    guard: &Guard,
+    entry: &Served,
+    host: &Metadata,
+) -> Result<FileAttr, Denial> {
+    let mut modified = host.modified()?;
+    let mut changed = UNIX_EPOCH + Duration::new(host.ctime() as u64, host.ctime_nsec() as u32);
+    let (kind, mut size) = match host.is_dir() {
+        true => (FileType::Directory, host.len()),
+        false => (FileType::RegularFile, guard.length(entry, host)?),
+    };
+    if entry.has_labelled_inside() {
+        modified = host.created().unwrap_or(UNIX_EPOCH);
+    }
+    if entry.has_labelled_names() {
+        (size, changed) = (4096, modified);
+    }
+    Ok(FileAttr {
+        size,
+        blocks: size.next_multiple_of(4096) / 512,
+        // The real access time would tell whether a withheld call opened the file.
+        atime: modified,
+        mtime: modified,
+        ctime: changed,
+        uid: host.uid(),
+        gid: host.gid(),
+        ..bare(number, kind, permissions(host) as u16)
+    })
+}

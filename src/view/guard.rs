@@ -1,0 +1,249 @@
+//! What the guard layer answers. It holds only labelled entries and the directories that lead to
+//! them; where it says that nothing is there, the overlay falls through to the host.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::mount::beneath;
+use super::tree::Node;
+use super::{Mount, TRANSIT, Watch};
+use crate::mark::{Mark, Reach};
+use crate::sys::dir::Dir;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    Lookup,
+    List,
+}
+
+/// A command's contact with something labelled.
+pub struct Touch<'a> {
+    pub access: Access,
+    /// The labelled entry, as the command sees it.
+    pub path: PathBuf,
+    pub mark: &'a Mark,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    Open,
+    Refused,
+    Masked,
+}
+
+/// The execution that a guard reports to.
+pub trait Tripwire: Send + Sync {
+    /// Whether the call has asked to be kept from what this mark labels. The answer never changes.
+    fn passage(&self, mark: &Mark) -> Passage;
+    /// Returns `Open` only once the execution carries the mark's label.
+    fn trip(&self, touch: Touch) -> Passage;
+}
+
+/// The only two errors of the guard's. Others, passed on from the host, could fail open.
+#[derive(Debug)]
+pub(super) enum Denial {
+    Refused,
+    Failed,
+}
+
+impl From<std::io::Error> for Denial {
+    fn from(_: std::io::Error) -> Self {
+        Self::Failed
+    }
+}
+
+/// An entry that the guard serves itself.
+#[derive(Clone)]
+pub(super) struct Served {
+    /// Relative to the mount.
+    pub path: PathBuf,
+    node: Arc<Node>,
+}
+
+pub(super) enum Found {
+    /// Not the guard's business, or no longer.
+    FallThrough,
+    /// The overlay is to treat the name as absent.
+    Whiteout,
+    Served(Served, Box<Metadata>),
+}
+
+pub(super) struct Guard {
+    host: Arc<Dir>,
+    guest: PathBuf,
+    pub root: Served,
+    tripwire: Arc<dyn Tripwire>,
+}
+
+impl Guard {
+    pub fn new(mount: &Mount, host: Arc<Dir>, watch: &Watch, tripwire: Arc<dyn Tripwire>) -> Self {
+        let mut node = watch.snapshot.get(&mount.host).cloned().unwrap_or_default();
+        // No lookup leads to a mount's root, so what would trip on the way trips inside instead.
+        for mark in watch.snapshot.marks_on_the_way(&mount.host) {
+            Arc::make_mut(&mut node).marks.push(Arc::new(Mark {
+                reach: Reach::Inside,
+                ..Mark::clone(mark)
+            }));
+        }
+        let path = PathBuf::new();
+        Self {
+            host,
+            guest: mount.guest.clone(),
+            root: Served { path, node },
+            tripwire,
+        }
+    }
+
+    pub fn lookup(&self, parent: &Served, name: &OsStr) -> Result<Found, Denial> {
+        if name == TRANSIT && parent.is_root() {
+            return Ok(Found::Whiteout);
+        }
+        self.pass(Access::Lookup, parent, Reach::Inside)?;
+        let Some(node) = parent.node.children.get(name) else {
+            return Ok(Found::FallThrough);
+        };
+        let (path, node) = (parent.path.join(name), node.clone());
+        let entry = Served { path, node };
+        if self.hides(&entry.node) {
+            return Ok(Found::Whiteout);
+        }
+        self.pass(Access::Lookup, &entry, Reach::Name)?;
+        let has = |reach| entry.node.marks(reach).next().is_some();
+        let guards_a_directory = has(Reach::Inside) || !entry.node.children.is_empty();
+        if !guards_a_directory && !has(Reach::Content) {
+            return Ok(Found::FallThrough);
+        }
+        // Running calls are not told when a guarded path is filled anew, so it never falls through.
+        Ok(match self.host.entry(&entry.path)? {
+            Some(found) if found.is_dir() && guards_a_directory => {
+                Found::Served(entry, found.into())
+            }
+            Some(found) if found.is_file() && has(Reach::Content) => {
+                Found::Served(entry, found.into())
+            }
+            _ => Found::Whiteout,
+        })
+    }
+
+    /// Trips for a listing, and returns the names that it must leave out.
+    pub fn list(&self, directory: &Served) -> Result<Vec<OsString>, Denial> {
+        self.pass(Access::List, directory, Reach::Inside)?;
+        let mut hidden: Vec<OsString> = Vec::new();
+        let mut shown: Vec<(&OsString, &Arc<Mark>)> = Vec::new();
+        for (name, node) in &directory.node.children {
+            if self.hides(node) {
+                hidden.push(name.clone());
+                continue;
+            }
+            for mark in node.marks(Reach::Name) {
+                if !shown.iter().any(|(_, known)| known.history == mark.history) {
+                    shown.push((name, mark));
+                }
+            }
+        }
+        // The order of trips shows in the label, so it must not come from the labelled names.
+        shown.sort_by_cached_key(|(_, mark)| {
+            let stages = mark.history.stages().iter();
+            stages.map(ToString::to_string).collect::<Vec<_>>()
+        });
+        for (name, mark) in shown {
+            self.trip(Access::List, &directory.path.join(name), mark)?;
+        }
+        if directory.is_root() {
+            hidden.push(TRANSIT.into());
+        }
+        Ok(hidden)
+    }
+
+    /// Trips for an open.
+    pub fn open(&self, file: &Served) -> Result<(), Denial> {
+        let marks = || file.node.marks(Reach::Content);
+        match marks().find(|mark| self.tripwire.passage(mark) != Passage::Open) {
+            Some(veiling) => self.trip(Access::Open, &file.path, veiling),
+            None => self.pass(Access::Open, file, Reach::Content),
+        }
+    }
+
+    /// What a file reads as: itself, its stand-in, or nothing.
+    pub fn content(&self, file: &Served) -> Result<Option<File>, Denial> {
+        let Some(mask) = self.mask(file) else {
+            return Ok(Some(self.host.read(&file.path)?));
+        };
+        let stand_in = (mask.stand_in.as_ref()).map(|name| file.path.with_file_name(name));
+        let public = stand_in.filter(|path| self.root.node.get(path).is_none());
+        Ok(public.and_then(|path| self.host.read(path).ok()))
+    }
+
+    /// A file's length, which under a mask is its stand-in's.
+    pub fn length(&self, file: &Served, real: &Metadata) -> Result<u64, Denial> {
+        if self.mask(file).is_none() {
+            return Ok(real.len());
+        }
+        let stand_in = self.content(file)?.map(|file| file.metadata());
+        Ok(stand_in.transpose()?.map_or(0, |stand_in| stand_in.len()))
+    }
+
+    pub fn metadata(&self, entry: &Served) -> Result<Metadata, Denial> {
+        self.host.entry(&entry.path)?.ok_or(Denial::Failed)
+    }
+
+    /// A directory's own extended attributes, which a copy-up would otherwise lose. A labelled
+    /// file's are not shown, as reading them does not trip.
+    pub fn xattrs(&self, entry: &Served) -> Vec<(OsString, Vec<u8>)> {
+        (self.host.dir(&entry.path)).map_or_else(|_| Vec::new(), |dir| user_xattrs(&dir.path(".")))
+    }
+
+    fn mask<'a>(&self, file: &'a Served) -> Option<&'a Arc<Mark>> {
+        (file.node.marks(Reach::Content))
+            .find(|mark| self.tripwire.passage(mark) == Passage::Masked)
+    }
+
+    fn hides(&self, node: &Node) -> bool {
+        let is_veiled = |mark: &Arc<Mark>| self.tripwire.passage(mark) != Passage::Open;
+        node.is_hidden || node.marks(Reach::Name).any(is_veiled)
+    }
+
+    fn pass(&self, access: Access, entry: &Served, reach: Reach) -> Result<(), Denial> {
+        (entry.node.marks(reach)).try_for_each(|mark| self.trip(access, &entry.path, mark))
+    }
+
+    fn trip(&self, access: Access, path: &Path, mark: &Mark) -> Result<(), Denial> {
+        let path = beneath(&self.guest, path);
+        match self.tripwire.trip(Touch { access, path, mark }) {
+            Passage::Open => Ok(()),
+            Passage::Masked if mark.reach == Reach::Content => Ok(()),
+            _ => Err(Denial::Refused),
+        }
+    }
+}
+
+impl Served {
+    fn is_root(&self) -> bool {
+        self.path.as_os_str().is_empty()
+    }
+
+    pub fn has_labelled_inside(&self) -> bool {
+        self.node.marks(Reach::Inside).next().is_some()
+    }
+
+    /// Whether the directory's size and change time could tell of a labelled name.
+    pub fn has_labelled_names(&self) -> bool {
+        let is_labelled = |child: &Arc<Node>| child.marks(Reach::Name).next().is_some();
+        self.has_labelled_inside() || self.node.children.values().any(is_labelled)
+    }
+}
+
+/// The `user.` attributes of an entry, less overlayfs's own.
+pub(super) fn user_xattrs(path: &Path) -> Vec<(OsString, Vec<u8>)> {
+    let is_users = |name: &OsString| {
+        let name = name.as_encoded_bytes();
+        name.starts_with(b"user.") && !name.starts_with(b"user.overlay.")
+    };
+    let names = xattr::list(path).into_iter().flatten().filter(is_users);
+    let with_value = |name| Some((xattr::get(path, &name).ok()??, name));
+    let pairs = names.filter_map(with_value);
+    pairs.map(|(value, name)| (name, value)).collect()
+}

@@ -1,0 +1,229 @@
+//! The index's state, and the order in which it catches up.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use nix::sys::inotify::{Inotify, WatchDescriptor};
+
+use super::Ledger;
+use super::links::Links;
+use super::watch::Observer;
+use crate::locked;
+use crate::mark::{Cursor, Mark, Origin, Pin, StoredLabel};
+use crate::policy::{Mode, Policy};
+use crate::view::Mount;
+use crate::view::tree::Node;
+
+pub(super) struct Catalog {
+    pub policy: Arc<Policy>,
+    pub mounts: Vec<Mount>,
+    pub state: PathBuf,
+    pub tree: Arc<Node>,
+    pub observers: Vec<Weak<Mutex<Observer>>>,
+
+    pub inotify: Option<Arc<Inotify>>,
+    pub watched: HashMap<WatchDescriptor, PathBuf>,
+    /// Some directory has no watch, so only a scan can tell what has changed.
+    pub is_blind: bool,
+    pub needs_scan: bool,
+    /// Mounts whose host directory was moved or removed.
+    pub lost_roots: BTreeSet<PathBuf>,
+
+    ledger: Arc<dyn Ledger>,
+    cursor: Cursor,
+    stored: BTreeMap<PathBuf, StoredLabel>,
+    /// By inode number, which a listing gives for free.
+    pub pins: HashMap<u64, Vec<Pin>>,
+    pub unsaved_pins: Vec<Pin>,
+    pub links: Links,
+}
+
+impl Catalog {
+    pub fn new(
+        policy: Arc<Policy>,
+        mounts: Vec<Mount>,
+        state: PathBuf,
+        ledger: Arc<dyn Ledger>,
+        inotify: Option<Arc<Inotify>>,
+    ) -> Self {
+        let mut tree = Arc::<Node>::default();
+        tree.get_or_create(&state).is_hidden = true;
+        Self {
+            policy,
+            mounts,
+            state,
+            tree,
+            observers: Vec::new(),
+            is_blind: inotify.is_none(),
+            inotify,
+            watched: HashMap::new(),
+            needs_scan: true,
+            lost_roots: BTreeSet::new(),
+            ledger,
+            cursor: Cursor::default(),
+            stored: BTreeMap::new(),
+            pins: HashMap::new(),
+            unsaved_pins: Vec::new(),
+            links: Links::default(),
+        }
+    }
+
+    pub fn sync(&mut self) -> io::Result<()> {
+        if self.policy.mode == Mode::Disabled {
+            return Ok(());
+        }
+        self.observers
+            .retain(|observer| observer.strong_count() > 0);
+        self.catch_up().inspect_err(|_| self.lose_track())
+    }
+
+    fn catch_up(&mut self) -> io::Result<()> {
+        // Events first: a landing stores its labels before it renames, so each rename that we
+        // have heard of has its label in the ledger by now.
+        let mut changed = self.read_events()?;
+        self.read_ledger(&mut changed)?;
+        self.needs_scan |= self.is_blind;
+        loop {
+            if std::mem::take(&mut self.needs_scan) {
+                changed = self.mounts.iter().map(|mount| mount.host.clone()).collect();
+                self.links.note_change_everywhere();
+            }
+            if changed.is_empty() {
+                break;
+            }
+            let mut last: Option<&PathBuf> = None;
+            for path in &changed {
+                self.links.note_change(path);
+                if last.is_none_or(|ancestor| !path.starts_with(ancestor)) {
+                    self.refresh(path);
+                    last = Some(path);
+                }
+            }
+            // A new link or pin may label entries that were visited before it was known.
+            changed = self.links.resolve(&self.mounts);
+        }
+        if !self.unsaved_pins.is_empty() {
+            self.ledger.pin(&self.unsaved_pins)?;
+            self.unsaved_pins.clear();
+        }
+        Ok(())
+    }
+
+    /// Running executions may have read anything, so they withhold.
+    pub fn lose_track(&mut self) {
+        self.needs_scan = true;
+        let unknown = Arc::new(Mark::unknown());
+        self.observe(|observer| observer.take(Path::new("/"), &unknown));
+    }
+
+    fn read_ledger(&mut self, changed: &mut BTreeSet<PathBuf>) -> io::Result<()> {
+        let news = self.ledger.news(self.cursor)?;
+        if news.cursor.epoch != self.cursor.epoch {
+            self.stored.clear();
+            self.pins.clear();
+            self.needs_scan = true;
+        }
+        self.cursor = news.cursor;
+        for label in news.labels {
+            let path = &label.path;
+            let above_a_mount = self.mounts.iter().any(|mount| mount.host.starts_with(path));
+            if above_a_mount || self.is_mounted(path) {
+                self.needs_scan |= above_a_mount;
+                if !self.needs_scan {
+                    changed.insert(path.clone());
+                }
+                self.stored.insert(path.clone(), label);
+            }
+        }
+        for pin in news.pins {
+            // Another process, with another policy, may have labelled a file that we have seen.
+            let elsewhere = !pin.by_own_name && matches!(pin.mark.origin, Origin::Source(_));
+            let path = (elsewhere && self.is_mounted(&pin.path)).then(|| pin.path.clone());
+            if self.remember(pin) {
+                changed.extend(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the pin is new.
+    pub fn remember(&mut self, pin: Pin) -> bool {
+        let pins = self.pins.entry(pin.identity.inode).or_default();
+        let same_slot = |known: &Pin| {
+            known.identity.device == pin.identity.device
+                && known.by_own_name == pin.by_own_name
+                && known.mark.origin.rule() == pin.mark.origin.rule()
+        };
+        let is_same = |known: &Pin| known.identity.is(&pin.identity) && known.mark == pin.mark;
+        if pins.iter().any(|known| same_slot(known) && is_same(known)) {
+            return false;
+        }
+        pins.retain(|known| !same_slot(known) || known.identity.is(&pin.identity));
+        pins.push(pin);
+        true
+    }
+
+    pub fn is_mounted(&self, path: &Path) -> bool {
+        self.mounts
+            .iter()
+            .any(|mount| path.starts_with(&mount.host))
+    }
+
+    /// Rebuilds the tree at and beneath `path` from what is there now.
+    fn refresh(&mut self, path: &Path) {
+        self.tree.remove(path);
+        if self.state.starts_with(path) {
+            self.tree.get_or_create(&self.state).is_hidden = true;
+        }
+        let above = path
+            .ancestors()
+            .skip(1)
+            .filter_map(|up| self.stored.get(up));
+        let from_here = (Bound::Included(path), Bound::Unbounded);
+        let beneath = (self
+            .stored
+            .range::<Path, _>(from_here)
+            .map(|(_, label)| label))
+        .take_while(|label| label.path.starts_with(path));
+        // A label on a path outlasts the file, so that an editor's save by rename keeps it. While
+        // nothing is there, it has nothing to guard.
+        let is_absent = |path: &Path| {
+            let absent = [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory];
+            (path.symlink_metadata()).is_err_and(|error| absent.contains(&error.kind()))
+        };
+        // A tombstone goes with its directory, whose name may by now be a file's.
+        let is_directory = |path: &Path| !path.is_symlink() && path.is_dir();
+        let in_force: Vec<_> = (above.chain(beneath))
+            .filter(|label| match label.is_tombstone {
+                true => label.path.parent().is_some_and(is_directory),
+                false => !is_absent(&label.path),
+            })
+            .cloned()
+            .collect();
+        for label in in_force {
+            self.add(&label.path, &label.mark);
+        }
+        self.scan(path);
+    }
+
+    pub fn add(&mut self, path: &Path, mark: &Arc<Mark>) {
+        if !self.tree.already_guards(path, mark) {
+            self.tree.get_or_create(path).marks.push(mark.clone());
+        }
+        self.announce(path, mark);
+    }
+
+    /// Tells running executions that something labelled is, or just was, at `path`.
+    pub fn announce(&self, path: &Path, mark: &Arc<Mark>) {
+        self.observe(|observer| observer.take_unless_guarded(path, mark));
+    }
+
+    pub fn observe(&self, mut tell: impl FnMut(&mut Observer)) {
+        for observer in self.observers.iter().filter_map(Weak::upgrade) {
+            tell(&mut locked(&observer));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Knows where the labelled entries are, and tells running executions when that changes.
+
+mod catalog;
+mod events;
+mod links;
+mod scan;
+mod watch;
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::inotify::{InitFlags, Inotify};
+
+use super::Mount;
+use crate::locked;
+use crate::mark::{Cursor, LabelNews, Mark, Pin};
+use crate::policy::Policy;
+use catalog::Catalog;
+pub use scan::identity;
+pub use watch::Watch;
+
+/// Where labels are kept between calls, and shared with other flowlock processes.
+pub trait Ledger: Send + Sync {
+    fn news(&self, since: Cursor) -> io::Result<LabelNews>;
+    fn pin(&self, pins: &[Pin]) -> io::Result<()>;
+}
+
+pub struct Index {
+    catalog: Mutex<Catalog>,
+    inotify: Option<Arc<Inotify>>,
+    /// Closing this ends the thread that drains events.
+    _alive: PipeWriter,
+}
+
+impl Index {
+    /// Scans `mounts`, whose host paths are canonical. `state` is hidden wherever it appears.
+    pub fn open(
+        policy: Arc<Policy>,
+        mounts: Vec<Mount>,
+        state: PathBuf,
+        ledger: Arc<dyn Ledger>,
+    ) -> io::Result<Arc<Self>> {
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)
+            .inspect_err(|error| tracing::warn!(%error, "no inotify: rescanning for each check"))
+            .ok()
+            .map(Arc::new);
+        let mut catalog = Catalog::new(policy, mounts, state, ledger, inotify.clone());
+        catalog.sync()?;
+        let (ended, alive) = io::pipe()?;
+        let index = Arc::new(Self {
+            catalog: Mutex::new(catalog),
+            inotify: inotify.clone(),
+            _alive: alive,
+        });
+        if let Some(inotify) = inotify {
+            let index = Arc::downgrade(&index);
+            (std::thread::Builder::new().name("index".into()))
+                .spawn(move || drain_promptly(&index, &inotify, &ended))?;
+        }
+        Ok(index)
+    }
+
+    /// Takes a snapshot for one execution, and starts noting what changes after it.
+    pub fn watch(self: &Arc<Self>) -> io::Result<Watch> {
+        let mut catalog = locked(&self.catalog);
+        catalog.sync()?;
+        Ok(Watch::new(self.clone(), &mut catalog))
+    }
+
+    /// Catches up with the host. On failure, every running execution has been told to withhold.
+    pub fn sync(&self) -> io::Result<()> {
+        locked(&self.catalog).sync()
+    }
+
+    /// The marks that reading a host path would trip.
+    pub fn marks_at(&self, path: &Path) -> Vec<Arc<Mark>> {
+        let tree = locked(&self.catalog).tree.clone();
+        let own = tree.get(path).into_iter().flat_map(|node| &node.marks);
+        let mut marks: Vec<_> = tree.marks_on_the_way(path).into_iter().cloned().collect();
+        marks.extend(
+            own.filter(|own| !marks.contains(own))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        marks
+    }
+
+    /// Closing this takes the kernel several milliseconds.
+    pub fn inotify(&self) -> Option<BorrowedFd<'_>> {
+        self.inotify.as_ref().map(|inotify| inotify.as_fd())
+    }
+}
+
+/// Keeps the kernel's queue from overflowing, and sees entries that do not stay long.
+fn drain_promptly(index: &Weak<Index>, inotify: &Inotify, ended: &PipeReader) {
+    const LET_EVENTS_GATHER: Duration = Duration::from_millis(1);
+    loop {
+        let mut fds = [inotify.as_fd(), ended.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let _ = poll(&mut fds, PollTimeout::NONE);
+        let Some(index) = index.upgrade() else {
+            return;
+        };
+        if let Err(error) = index.sync() {
+            tracing::warn!(%error, "the index could not be brought up to date");
+        }
+        drop(index);
+        std::thread::sleep(LET_EVENTS_GATHER);
+    }
+}

@@ -1,0 +1,221 @@
+//! Walks host directories and finds what the policy's sources, and earlier pins, label there.
+
+use std::fs::{self, FileType, Metadata};
+use std::io;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use super::catalog::Catalog;
+use crate::mark::{Identity, Mark, Origin, Pin, Reach};
+use crate::policy::{Names, Source};
+use crate::view::{DEEPEST, TRANSIT};
+
+/// One of the paths by which a command can reach an entry.
+#[derive(Clone)]
+pub(super) struct Name {
+    pub guest: PathBuf,
+    pub route: Route,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Route {
+    Mount,
+    /// The entry is the target of a link with this name.
+    Link,
+    /// The entry lies beneath the target of a link.
+    BeneathLink,
+}
+
+pub fn identity(metadata: &Metadata) -> Identity {
+    let born = (metadata.created().ok()).and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Identity {
+        device: metadata.dev(),
+        inode: metadata.ino(),
+        born: born.map_or(0, |since| since.as_nanos() as i64),
+    }
+}
+
+impl Catalog {
+    pub(super) fn scan(&mut self, path: &Path) {
+        if path.starts_with(&self.state) || path.iter().rev().skip(1).any(|name| name == TRANSIT) {
+            return;
+        }
+        let mut names = self.names_of(path);
+        match path.symlink_metadata() {
+            Ok(found) => self.visit(&mut path.into(), &mut names, found.file_type(), found.ino()),
+            Err(error) => self.note_unreadable(path.parent().unwrap_or(path), &error),
+        }
+    }
+
+    pub(super) fn names_of(&self, path: &Path) -> Vec<Name> {
+        let mounted = self.mounts.iter().filter_map(|mount| mount.to_guest(path));
+        let route = Route::Mount;
+        (mounted.map(|guest| Name { guest, route }))
+            .chain(self.links.names_of(path))
+            .collect()
+    }
+
+    fn visit(&mut self, path: &mut PathBuf, names: &mut [Name], kind: FileType, inode: u64) {
+        if kind.is_dir() && self.is_ours(path) {
+            return;
+        }
+        if let Err(error) = self.label(path, names, kind, inode) {
+            self.note_unreadable(path.parent().unwrap_or(path), &error);
+        }
+        if kind.is_dir()
+            && let Err(error) = self.visit_children(path, names)
+        {
+            self.note_unreadable(path, &error);
+        }
+    }
+
+    fn is_ours(&mut self, path: &Path) -> bool {
+        if !path.ends_with(TRANSIT) {
+            return path == self.state;
+        }
+        // The guard hides it only in a mount's root, and it may hold files of any label.
+        let is_deeper = |host: &Path| path.starts_with(host) && path.parent() != Some(host);
+        if self.mounts.iter().any(|mount| is_deeper(&mount.host)) {
+            self.add(path, &Arc::new(Mark::unknown()));
+        }
+        true
+    }
+
+    fn visit_children(&mut self, path: &mut PathBuf, names: &[Name]) -> io::Result<()> {
+        if path.iter().count() > DEEPEST * 2 {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        // Before listing, so that nothing made in between is missed.
+        self.watch_directory(path)?;
+        let mut names = names.to_vec();
+        for name in names.iter_mut().filter(|name| name.route == Route::Link) {
+            name.route = Route::BeneathLink;
+        }
+        for entry in fs::read_dir(&*path)? {
+            let entry = entry?;
+            let (kind, child) = (entry.file_type()?, entry.file_name());
+            path.push(&child);
+            let starts_a_mount = || self.mounts.iter().any(|mount| mount.host == *path);
+            if self.links.is_target(path) || (kind.is_dir() && starts_a_mount()) {
+                let mut names = self.names_of(path);
+                self.visit(path, &mut names, kind, entry.ino());
+            } else {
+                names.iter_mut().for_each(|name| name.guest.push(&child));
+                self.visit(path, &mut names, kind, entry.ino());
+                for name in &mut names {
+                    name.guest.pop();
+                }
+            }
+            path.pop();
+        }
+        Ok(())
+    }
+
+    /// A directory that we cannot look into may hold anything, and its owner can `chmod` it.
+    fn note_unreadable(&mut self, directory: &Path, error: &io::Error) {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        if !matches!(error.kind(), NotFound | NotADirectory) {
+            self.add(directory, &Arc::new(Mark::unknown()));
+        }
+    }
+
+    fn label(&mut self, path: &Path, names: &[Name], kind: FileType, inode: u64) -> io::Result<()> {
+        let matched = self.source_marks(names, kind.into());
+        if kind.is_symlink() {
+            let sources = &self.policy.sources;
+            let leads_to_labels = |name: &&Name| {
+                (sources.iter().map(|source| &source.paths))
+                    .any(|paths| paths.matches(&name.guest) || paths.leads_through(&name.guest))
+            };
+            let guests = names.iter().filter(leads_to_labels);
+            self.links
+                .found(path, guests.map(|name| name.guest.clone()).collect());
+        }
+        if matched.is_empty() && !self.pins.contains_key(&inode) {
+            return Ok(());
+        }
+        let metadata = path.symlink_metadata()?;
+        let identity = identity(&metadata);
+        for (mark, route) in matched {
+            self.add(path, &mark);
+            let pin = Pin {
+                identity,
+                mark,
+                path: path.into(),
+                by_own_name: route == Route::Mount,
+            };
+            if self.remember(pin.clone()) {
+                self.unsaved_pins.push(pin);
+                self.needs_scan |= !kind.is_dir() && metadata.nlink() > 1;
+            }
+        }
+        let pins = self.pins.get(&identity.inode).into_iter().flatten();
+        let followed: Vec<_> = pins
+            .filter(|pin| pin.identity.is(&identity) && !(pin.by_own_name && pin.path == path))
+            .map(|pin| pin.mark.clone())
+            .collect();
+        followed.iter().for_each(|mark| self.add(path, mark));
+        Ok(())
+    }
+
+    pub(super) fn source_marks(&self, names: &[Name], kind: Kind) -> Vec<(Arc<Mark>, Route)> {
+        let mut marks = Vec::new();
+        for source in self
+            .policy
+            .sources
+            .iter()
+            .filter(|source| !source.label.is_public())
+        {
+            for name in names {
+                for reach in reaches(source, name, kind).into_iter().flatten() {
+                    let mark = Mark {
+                        reach,
+                        history: source.label.clone().into(),
+                        origin: Origin::Source(source.id.clone()),
+                        stand_in: source.stand_in.clone(),
+                    };
+                    marks.push((Arc::new(mark), name.route));
+                }
+            }
+        }
+        marks
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    File,
+    Directory,
+    Other,
+}
+
+impl From<FileType> for Kind {
+    fn from(kind: FileType) -> Self {
+        match (kind.is_file(), kind.is_dir()) {
+            (true, _) => Self::File,
+            (_, true) => Self::Directory,
+            _ => Self::Other,
+        }
+    }
+}
+
+fn reaches(source: &Source, name: &Name, kind: Kind) -> [Option<Reach>; 2] {
+    let (paths, guest) = (&source.paths, name.guest.as_path());
+    let labels_names = source.names == Names::Labelled;
+    // A link's target has a name of its own, which the rule does not cover.
+    let own = match (labels_names && name.route != Route::Link, kind) {
+        (true, _) => Some(Reach::Name),
+        (false, Kind::File) => Some(Reach::Content),
+        (false, _) => None,
+    };
+    let inside = labels_names
+        && kind == Kind::Directory
+        && paths.contains_all_beneath(guest)
+        && !paths.may_exclude_beneath(guest);
+    [
+        own.filter(|_| paths.matches(guest)),
+        inside.then_some(Reach::Inside),
+    ]
+}

@@ -1,0 +1,120 @@
+//! One execution's snapshot of the index, and what has happened on the host since.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::Index;
+use super::catalog::Catalog;
+use crate::locked;
+use crate::mark::Mark;
+use crate::sys::dir::Time;
+use crate::view::tree::Node;
+
+/// Past this many changed paths, conflicts are judged by ctime alone.
+const MOST_PATHS: usize = 100_000;
+
+pub(super) struct Observer {
+    snapshot: Arc<Node>,
+    appeared: Vec<(PathBuf, Arc<Mark>)>,
+    reported: usize,
+    replaced: HashSet<PathBuf>,
+    restyled: HashSet<PathBuf>,
+}
+
+impl Observer {
+    pub fn take_unless_guarded(&mut self, path: &Path, mark: &Arc<Mark>) {
+        if !self.snapshot.already_guards(path, mark) {
+            self.take(path, mark);
+        }
+    }
+
+    pub fn take(&mut self, path: &Path, mark: &Arc<Mark>) {
+        if !self.appeared.iter().any(|(_, taken)| taken.covers(mark)) {
+            self.appeared.push((path.into(), mark.clone()));
+        }
+    }
+
+    pub fn note_replaced(&mut self, path: &Path) {
+        if self.replaced.len() < MOST_PATHS {
+            self.replaced.insert(path.into());
+        }
+    }
+
+    pub fn note_restyled(&mut self, path: &Path) {
+        if self.restyled.len() < MOST_PATHS {
+            self.restyled.insert(path.into());
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Watch {
+    pub index: Arc<Index>,
+    pub(in crate::view) snapshot: Arc<Node>,
+    pub(in crate::view) since: Time,
+    observer: Arc<Mutex<Observer>>,
+}
+
+impl Watch {
+    pub(super) fn new(index: Arc<Index>, catalog: &mut Catalog) -> Self {
+        let snapshot = catalog.tree.clone();
+        let observer = Arc::new(Mutex::new(Observer {
+            snapshot: snapshot.clone(),
+            appeared: Vec::new(),
+            reported: 0,
+            replaced: HashSet::new(),
+            restyled: HashSet::new(),
+        }));
+        catalog.observers.retain(|other| other.strong_count() > 0);
+        catalog.observers.push(Arc::downgrade(&observer));
+        let now = SystemTime::now().duration_since(UNIX_EPOCH);
+        let now = now.unwrap_or_default();
+        Self {
+            index,
+            snapshot,
+            since: (now.as_secs() as i64, now.subsec_nanos().into()),
+            observer,
+        }
+    }
+
+    /// The labelled entries, by host path, that have come into reach unguarded since the last call.
+    pub fn appeared(&self) -> Vec<(PathBuf, Arc<Mark>)> {
+        // A failure has left a mark of its own among them.
+        let _ = self.index.sync();
+        let observer = &mut *locked(&self.observer);
+        let new = observer.appeared[observer.reported..].to_vec();
+        observer.reported = observer.appeared.len();
+        new
+    }
+
+    /// One entry for each distinct label at or beneath a host directory.
+    pub fn labelled_beneath(&self, root: &Path) -> Vec<(PathBuf, Arc<Mark>)> {
+        let above = self.snapshot.marks_on_the_way(root).into_iter();
+        let mut found: Vec<_> = above.map(|mark| (root.to_owned(), mark.clone())).collect();
+        if let Some(node) = self.snapshot.get(root) {
+            let _ = node.walk(&mut root.into(), &mut |path, node| {
+                for mark in &node.marks {
+                    if !found.iter().any(|(_, known)| known.history == mark.history) {
+                        found.push((path.into(), mark.clone()));
+                    }
+                }
+                ControlFlow::Continue(())
+            });
+        }
+        found
+    }
+
+    /// Whether the host has made, removed or renamed `path` or one of its ancestors. File times
+    /// tick too coarsely to tell two quick calls apart.
+    pub(in crate::view) fn was_replaced(&self, path: &Path) -> bool {
+        let replaced = &locked(&self.observer).replaced;
+        !replaced.is_empty() && path.ancestors().any(|path| replaced.contains(path))
+    }
+
+    pub(in crate::view) fn was_restyled(&self, directory: &Path) -> bool {
+        locked(&self.observer).restyled.contains(directory)
+    }
+}

@@ -1,0 +1,243 @@
+//! Compares one staged tree with the host: what would change, what must be held, what conflicts.
+
+use std::fs::{self, Metadata};
+use std::io::{self, BufRead, BufReader};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::journal::{Restyle, Style};
+use super::plan::{ChangeKind, Hold, MountPlan, Rules};
+use crate::mark::{Mark, Reach};
+use crate::sys::dir::{Dir, Time, changed, modified, permissions};
+use crate::view::mount::beneath;
+use crate::view::staged::{Shape, Staged};
+use crate::view::tree::Node;
+use crate::view::{DEEPEST, Passage, TRANSIT, View, Watch};
+
+pub(super) fn compare(plan: &mut MountPlan, watch: &Watch, rules: &Rules) -> io::Result<()> {
+    let mut comparison = Comparison {
+        rules,
+        watch,
+        view: plan.view,
+        upper: &plan.upper,
+        steps: Vec::new(),
+        holds: Vec::new(),
+        restyles: Vec::new(),
+    };
+    // By path again: what lands must be where the host's user will look for it.
+    let host = Dir::open(&plan.view.mount.host)?;
+    comparison.merge(&plan.root, &host, Path::new(""))?;
+    (plan.steps, plan.holds) = (comparison.steps, comparison.holds);
+    plan.restyles = comparison.restyles;
+    Ok(())
+}
+
+struct Comparison<'a> {
+    rules: &'a Rules<'a>,
+    watch: &'a Watch,
+    view: &'a View,
+    upper: &'a Dir,
+    steps: Vec<(PathBuf, ChangeKind)>,
+    holds: Vec<(PathBuf, Hold)>,
+    restyles: Vec<Restyle>,
+}
+
+impl Comparison<'_> {
+    /// Compares a staged directory with the host's directory that it merges into.
+    fn merge(&mut self, staged: &Staged, host: &Dir, path: &Path) -> io::Result<()> {
+        self.restyle(staged, &host.metadata()?, path);
+        for child in staged.children() {
+            let (path, existing) = (path.join(&child.name), host.entry(&child.name)?);
+            let merges = matches!(child.shape, Shape::Directory { is_opaque, .. } if !is_opaque)
+                && existing.as_ref().is_some_and(Metadata::is_dir)
+                && !self.node(&path).is_some_and(|node| self.is_veiled(node))
+                && !self.view.inherited_blind.contains(&path)
+                && path != Path::new(TRANSIT);
+            match merges {
+                true => self.merge(child, &host.dir(&child.name)?, &path)?,
+                false => self.replace(child, host, &path, existing.as_ref())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn restyle(&mut self, staged: &Staged, host: &Metadata, path: &Path) {
+        let before = Style {
+            mode: permissions(host),
+            modified: Some(modified(host)),
+        };
+        let mut after = before;
+        if !self.rules.is_labelled {
+            let host_has_moved_on = changed(host) > self.since(path);
+            after.modified = Some(staged.modified).filter(|_| !host_has_moved_on);
+            // A directory is copied up with the mode that it had then, wanted or not.
+            let is_leftover = match path.as_os_str().is_empty() {
+                true => staged.mode == self.view.root_style.0,
+                false => host_has_moved_on && self.view.inherited_since.contains_key(path),
+            };
+            let mode = staged.mode & (before.mode | 0o1777);
+            if mode != before.mode && !is_leftover && !self.is_protected(path, false) {
+                if self.watch.was_restyled(&self.on_host(path)) && !self.is_rebuildable(path) {
+                    self.holds.push((path.into(), Hold::Conflict));
+                }
+                after.mode = mode;
+            }
+        }
+        self.restyles.push(Restyle::new(path, before, Some(after)));
+    }
+
+    /// Compares a staged entry that takes the place of whatever the host has there.
+    fn replace(
+        &mut self,
+        staged: &Staged,
+        host: &Dir,
+        path: &Path,
+        existing: Option<&Metadata>,
+    ) -> io::Result<()> {
+        let kind = match (&staged.shape, existing) {
+            (Shape::Whiteout, None) => return Ok(()),
+            (Shape::Whiteout, Some(_)) => ChangeKind::Removed,
+            (_, Some(_)) => ChangeKind::Modified,
+            (_, None) => ChangeKind::Added,
+        };
+        self.steps.push((path.into(), kind));
+        let mut hold = self.covers_the_unseen(path).then_some(Hold::Hidden);
+        let mut conflicts = false;
+        if let Some(existing) = existing {
+            let mut protected = false;
+            let since = self.since(path);
+            self.each_displaced(host, path, existing, &mut |path, entry| {
+                protected |= !entry.is_dir() && self.is_protected(path, entry.is_symlink());
+                let is_new = changed(entry) > since || self.watch.was_replaced(&self.on_host(path));
+                conflicts |= is_new && !self.is_rebuildable(path);
+            })?;
+            conflicts = conflicts && !self.is_same(path, host, existing)?;
+            hold = hold.or(protected.then_some(Hold::Protected));
+            if existing.is_dir() {
+                let (mode, modified) = (permissions(existing), None);
+                self.restyles
+                    .push(Restyle::new(path, Style { mode, modified }, None));
+            }
+        } else if staged.was_copied_up && !self.is_rebuildable(path) {
+            conflicts = self.watch.was_replaced(&self.on_host(path));
+        }
+        if conflicts {
+            self.holds.push((path.into(), Hold::Conflict));
+        }
+        if let Some(hold) = hold {
+            self.holds.push((path.into(), hold));
+            return Ok(());
+        }
+        staged.walk(path, &mut |path, entry| {
+            let is_link = matches!(entry.shape, Shape::Symlink);
+            let is_leaf = is_link || matches!(entry.shape, Shape::Other);
+            if is_leaf && self.is_protected(path, is_link) {
+                self.holds.push((path.into(), Hold::Protected));
+            }
+            Ok(())
+        })
+    }
+
+    fn each_displaced(
+        &self,
+        parent: &Dir,
+        path: &Path,
+        entry: &Metadata,
+        visit: &mut impl FnMut(&Path, &Metadata),
+    ) -> io::Result<()> {
+        visit(path, entry);
+        if let Some(name) = path.file_name().filter(|_| entry.is_dir()) {
+            if path.iter().count() > DEEPEST * 2 {
+                return Err(io::ErrorKind::InvalidFilename.into());
+            }
+            let dir = parent.dir(name)?;
+            for (name, child) in dir.list()? {
+                self.each_displaced(&dir, &path.join(name), &child, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the host came to the same result as the command.
+    fn is_same(&self, path: &Path, host: &Dir, existing: &Metadata) -> io::Result<bool> {
+        let (upper, name) = self.upper.parent(path)?;
+        let Some(ours) = upper.entry(name)? else {
+            return Ok(false);
+        };
+        // Comparing with a labelled file would let a command test a guess at it.
+        let is_labelled = !self.watch.index.marks_at(&self.on_host(path)).is_empty();
+        let outline = |entry: &Metadata| (entry.file_type(), permissions(entry), entry.len());
+        if is_labelled || outline(&ours) != outline(existing) {
+            return Ok(false);
+        }
+        if ours.is_symlink() {
+            return Ok(fs::read_link(upper.path(name))? == fs::read_link(host.path(name))?);
+        }
+        Ok(ours.is_file() && same_bytes(upper.read(name)?, host.read(name)?)?)
+    }
+
+    fn covers_the_unseen(&self, path: &Path) -> bool {
+        let stop_at_veil = &mut |_: &Path, node: &Node| match self.is_veiled(node) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        let mut inherited = self.view.inherited_blind.iter();
+        path == Path::new(TRANSIT)
+            || inherited.any(|blind| blind.starts_with(path))
+            || (self.node(path))
+                .is_some_and(|node| node.walk(&mut path.into(), stop_at_veil).is_break())
+    }
+
+    /// A refused file is there to be seen, and so to be removed. A masked one only seems to be.
+    fn is_veiled(&self, node: &Node) -> bool {
+        let veils = |mark: &Arc<Mark>| match (self.rules.passage)(mark) {
+            Passage::Open => false,
+            Passage::Refused => mark.reach != Reach::Content,
+            Passage::Masked => true,
+        };
+        node.is_hidden || node.marks.iter().any(veils)
+    }
+
+    /// A link in place of a protected path's directory would decide what that path holds.
+    fn is_protected(&self, path: &Path, is_link: bool) -> bool {
+        let (host, protect) = (self.on_host(path), self.rules.protect);
+        let mut guests = (self.rules.mounts.iter()).filter_map(|mount| mount.to_guest(&host));
+        self.rules.protect_on_host.contains(&host)
+            || guests.any(|path| protect.matches(&path) || is_link && protect.leads_through(&path))
+    }
+
+    fn is_rebuildable(&self, path: &Path) -> bool {
+        let (guest, rebuildable) = (
+            beneath(&self.view.mount.guest, path),
+            self.rules.rebuildable,
+        );
+        rebuildable.matches(&guest) || rebuildable.contains_all_beneath(&guest)
+    }
+
+    fn since(&self, path: &Path) -> Time {
+        let inherited = self.view.inherited_since.get(path);
+        inherited.copied().unwrap_or(self.watch.since)
+    }
+
+    fn node(&self, path: &Path) -> Option<&Arc<Node>> {
+        self.watch.snapshot.get(&self.view.mount.host)?.get(path)
+    }
+
+    fn on_host(&self, path: &Path) -> PathBuf {
+        beneath(&self.view.mount.host, path)
+    }
+}
+
+fn same_bytes(one: fs::File, other: fs::File) -> io::Result<bool> {
+    let (mut one, mut other) = (BufReader::new(one), BufReader::new(other));
+    loop {
+        let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);
+        let common = ours.len().min(theirs.len());
+        if common == 0 || ours[..common] != theirs[..common] {
+            return Ok(ours.is_empty() && theirs.is_empty());
+        }
+        one.consume(common);
+        other.consume(common);
+    }
+}

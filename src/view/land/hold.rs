@@ -1,0 +1,121 @@
+//! Keeps changes that did not land, as overlay trees from which a later view can start.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::RenameFlags;
+
+use super::plan::{Hold, MountPlan, Plan};
+use crate::sys::dir::Dir;
+use crate::view::copy::{copy_attributes, copy_tree};
+use crate::view::staged::{self, OPAQUE, Quota, Shape};
+use crate::view::staging::{HeldFiles, HeldMount};
+use crate::view::{Staging, Watch};
+
+impl HeldFiles {
+    /// A handle to no changes, which names the same mounts as one to any changes would.
+    pub fn none(staging: &Staging, watch: &Watch) -> Self {
+        let writable = staging.views.iter().filter(|view| !view.mount.read_only);
+        let mounts = writable.map(|view| {
+            let inherited = view.inherited_since.values().copied();
+            HeldMount {
+                mount: view.mount.clone(),
+                since: inherited.fold(watch.since, Ord::min),
+                true_modes: Vec::new(),
+                blind: Vec::new(),
+            }
+        });
+        Self {
+            mounts: mounts.collect(),
+            bytes: 0,
+        }
+    }
+}
+
+impl Plan<'_> {
+    /// Moves just the paths that may not land into `trees`.
+    pub fn set_aside(&self, trees: &Path) -> io::Result<HeldFiles> {
+        self.hold_each(trees, |plan, tree| {
+            if !plan.holds.is_empty() {
+                fs::create_dir_all(tree)?;
+            }
+            (plan.holds.iter()).try_for_each(|(path, _)| plan.set_aside(path, &Dir::open(tree)?))
+        })
+    }
+
+    /// Moves every change into `trees`.
+    pub fn hold_all(&self, trees: &Path) -> io::Result<HeldFiles> {
+        self.hold_each(trees, |plan, tree| {
+            fs::create_dir_all(trees)?;
+            fs::rename(&plan.view.upper, tree)
+        })
+    }
+
+    /// Like [`Self::hold_all`], after a landing that failed and was undone.
+    pub fn hold_what_failed(&self, trees: &Path) -> io::Result<HeldFiles> {
+        self.hold_each(trees, |plan, tree| {
+            // The landing may have restored modes, and has stripped the marks of opacity.
+            let (bytes, files) = (u64::MAX, u64::MAX);
+            staged::read(&plan.upper, &mut Quota { bytes, files })?;
+            for (path, _) in &plan.steps {
+                let shape = &plan.entry(path).shape;
+                let is_opaque = matches!(
+                    shape,
+                    Shape::Directory {
+                        is_opaque: true,
+                        ..
+                    }
+                );
+                if let Some(directory) = plan.upper.dir(path).ok().filter(|_| is_opaque) {
+                    xattr::set(directory.path("."), OPAQUE, b"y")?;
+                }
+            }
+            fs::create_dir_all(tree)?;
+            copy_tree(&plan.upper, &Dir::open(tree)?).map(drop)
+        })
+    }
+
+    fn hold_each(
+        &self,
+        trees: &Path,
+        hold: impl Fn(&MountPlan, &Path) -> io::Result<()>,
+    ) -> io::Result<HeldFiles> {
+        let mut held = HeldFiles::none(self.staging, self.watch);
+        for (number, (plan, held)) in self.mounts.iter().zip(&mut held.mounts).enumerate() {
+            let tree = trees.join(number.to_string());
+            hold(plan, &tree)?;
+            let Ok(tree) = Dir::open(&tree) else { continue };
+            let is_held = |path: &PathBuf| {
+                !path.as_os_str().is_empty() && tree.entry(path).is_ok_and(|entry| entry.is_some())
+            };
+            let modes = plan.true_modes.iter().filter(|(path, _)| is_held(path));
+            held.true_modes = modes.map(|(path, mode)| (path.into(), *mode)).collect();
+            let blind = plan.holds.iter().filter(|(_, hold)| *hold == Hold::Hidden);
+            held.blind = blind.map(|(path, _)| path.into()).collect();
+        }
+        held.bytes = if trees.exists() { self.bytes } else { 0 };
+        Ok(held)
+    }
+}
+
+impl MountPlan<'_> {
+    fn set_aside(&self, path: &Path, tree: &Dir) -> io::Result<()> {
+        let ancestors: Vec<_> = path.ancestors().skip(1).collect();
+        for ancestor in ancestors.into_iter().rev().skip(1) {
+            let ((from, name), (to, _)) = (self.upper.parent(ancestor)?, tree.parent(ancestor)?);
+            if to.entry(name)?.is_none() {
+                fs::create_dir(to.path(name))?;
+                copy_attributes((&from.path(name), &from.dir(name)?.metadata()?), &to, name)?;
+                // The rest of this directory lands, and the held part is to merge with it.
+                let _ = xattr::remove(to.path(name), OPAQUE);
+            }
+        }
+        let (from, name) = self.upper.parent(path)?;
+        from.rename(
+            name,
+            (&tree.parent(path)?.0, name),
+            RenameFlags::RENAME_NOREPLACE,
+        )
+    }
+}

@@ -1,0 +1,12 @@
+//! Moves staged changes to the host, or aside under a handle.
+
+mod compare;
+mod hold;
+mod journal;
+mod landing;
+mod plan;
+
+pub(super) use journal::JOURNAL;
+pub use journal::undo_interrupted;
+pub use landing::{Landing, LandingLabels};
+pub use plan::{ChangeKind, Hold, Plan, Rules};

@@ -1,0 +1,164 @@
+//! What a command staged, and what landing it would do.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::compare::compare;
+use super::journal::Restyle;
+use crate::mark::Mark;
+use crate::policy::PathSet;
+use crate::sys::dir::Dir;
+use crate::view::mount::beneath;
+use crate::view::staged::{self, Quota, Staged, TrueModes};
+use crate::view::{Mount, Passage, Staging, View, Watch};
+
+pub struct Rules<'a> {
+    pub mounts: &'a [Mount],
+    pub protect: &'a PathSet,
+    /// Host paths that are protected whatever the policy says.
+    pub protect_on_host: &'a [PathBuf],
+    pub rebuildable: &'a PathSet,
+    /// How the command was kept from each label.
+    pub passage: &'a dyn Fn(&Mark) -> Passage,
+    /// A labelled landing leaves no trace on a directory that stays public.
+    pub is_labelled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Removed,
+}
+
+/// Why one change cannot land.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    /// The host has changed the same path. This holds all the other changes too.
+    Conflict,
+    Protected,
+    /// It would remove or replace something that was hidden from the command, or masked.
+    Hidden,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// As the command saw it.
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    pub hold: Option<Hold>,
+}
+
+pub struct Plan<'a> {
+    pub(super) staging: &'a Staging,
+    pub(super) watch: &'a Watch,
+    pub(super) mounts: Vec<MountPlan<'a>>,
+    pub(super) bytes: u64,
+}
+
+pub(super) struct MountPlan<'a> {
+    pub view: &'a View,
+    pub upper: Dir,
+    pub root: Staged,
+    pub true_modes: TrueModes,
+    /// The topmost changed paths, relative to the mount. A new directory is one.
+    pub steps: Vec<(PathBuf, ChangeKind)>,
+    /// Steps, and entries within added directories, that may not land.
+    pub holds: Vec<(PathBuf, Hold)>,
+    pub restyles: Vec<Restyle>,
+}
+
+impl<'a> Plan<'a> {
+    /// Reads what the command staged. Every one of its processes must have gone.
+    pub fn read(staging: &'a Staging, watch: &'a Watch, mut quota: Quota) -> io::Result<Self> {
+        let (mut mounts, allowed) = (Vec::new(), quota.bytes);
+        for view in staging.views.iter().filter(|view| !view.mount.read_only) {
+            let upper = Dir::open(&view.upper)?;
+            let (root, true_modes) = staged::read(&upper, &mut quota)?;
+            mounts.push(MountPlan {
+                view,
+                upper,
+                root,
+                true_modes,
+                steps: Vec::new(),
+                holds: Vec::new(),
+                restyles: Vec::new(),
+            });
+        }
+        Ok(Self {
+            staging,
+            watch,
+            mounts,
+            bytes: allowed - quota.bytes,
+        })
+    }
+
+    pub fn is_untouched(&self) -> bool {
+        self.mounts.iter().all(|MountPlan { view, root, .. }| {
+            root.children().is_empty() && (root.mode, root.modified) == view.root_style
+        })
+    }
+
+    /// Whether any staged entry's path, as the command saw it, passes `test`.
+    pub fn stages_any(&self, test: impl Fn(&Path) -> bool) -> bool {
+        let mut found = false;
+        for plan in &self.mounts {
+            let _ = plan.root.walk(&plan.view.mount.guest, &mut |path, _| {
+                found = found || test(path);
+                Ok(())
+            });
+        }
+        found
+    }
+
+    /// Compares with the host as it is now.
+    pub fn compare(&mut self, rules: &Rules) -> io::Result<()> {
+        self.watch.index.sync()?;
+        (self.mounts.iter_mut()).try_for_each(|plan| compare(plan, self.watch, rules))
+    }
+
+    /// Whether anything but the modes and times of existing directories would change.
+    pub fn has_steps(&self) -> bool {
+        (self.mounts.iter()).any(|plan| !plan.steps.is_empty() || !plan.holds.is_empty())
+    }
+
+    /// The paths that may not land, as the command saw them.
+    pub fn holds(&self) -> impl Iterator<Item = (PathBuf, Hold)> {
+        self.mounts.iter().flat_map(|plan| {
+            let guest = &plan.view.mount.guest;
+            (plan.holds.iter()).map(move |(path, hold)| (beneath(guest, path), *hold))
+        })
+    }
+
+    /// Calls `report` for every changed entry, those within added directories included.
+    pub fn each_change(&self, mut report: impl FnMut(Change)) {
+        for plan in &self.mounts {
+            let holds: HashMap<_, _> = plan.holds.iter().cloned().collect();
+            for (top, kind) in &plan.steps {
+                let _ = plan.entry(top).walk(top, &mut |path, _| {
+                    report(Change {
+                        path: plan.view.mount.guest.join(path),
+                        kind: if path == top {
+                            *kind
+                        } else {
+                            ChangeKind::Added
+                        },
+                        hold: holds.get(path).or(holds.get(top)).copied(),
+                    });
+                    Ok(())
+                });
+            }
+        }
+    }
+}
+
+impl MountPlan<'_> {
+    /// The staged entry at one of the plan's own paths.
+    pub fn entry(&self, path: &Path) -> &Staged {
+        path.iter().fold(&self.root, |parent, name| {
+            let children = parent.children();
+            &children[children.partition_point(|child| child.name.as_os_str() < name)]
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! One execution's staging directory, and the view of each mount that writes into it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::copy::{copy_attributes, copy_tree};
+use super::guard::{Guard, Tripwire};
+use super::staged::{Quota, TooLarge, restore_modes};
+use super::{Mount, Watch, fuse};
+use crate::sys::dir::{Dir, Time, modified, permissions, remove_tree};
+
+/// Removed when dropped. It stays locked meanwhile, which tells it from a dead process's.
+pub struct Staging {
+    pub path: PathBuf,
+    pub views: Vec<View>,
+    _lock: File,
+}
+
+pub struct View {
+    pub mount: Mount,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    pub(super) host: Arc<Dir>,
+    /// The mode and time that the upper layer's root had before the command ran.
+    pub(super) root_style: (u32, Time),
+    /// When the view was made in which each path from a held handle was changed.
+    pub(super) inherited_since: HashMap<PathBuf, Time>,
+    /// Changes from a held handle that were made without sight of what they replace.
+    pub(super) inherited_blind: BTreeSet<PathBuf>,
+    guard: fuse::Slot,
+}
+
+/// What is kept about held changes, beside their trees. Tree `n` belongs to `mounts[n]`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HeldFiles {
+    pub mounts: Vec<HeldMount>,
+    /// The room that the trees take, at most.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldMount {
+    pub mount: Mount,
+    pub(super) since: Time,
+    pub(super) true_modes: Vec<(OsString, u32)>,
+    pub(super) blind: Vec<OsString>,
+}
+
+impl Staging {
+    /// Makes `parent/id`, with an empty upper layer for each mount.
+    pub fn create(parent: &Path, id: &str, mounts: &[Mount]) -> io::Result<Self> {
+        let path = parent.join(id);
+        let lock = loop {
+            fs::create_dir(&path)?;
+            // Until it is locked, another process may take it for abandoned and remove it.
+            match File::open(&path).and_then(|dir| dir.lock().map(|()| dir)) {
+                Ok(dir) if path.exists() => break dir,
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        };
+        let mut staging = Self {
+            path,
+            views: Vec::new(),
+            _lock: lock,
+        };
+        for (number, mount) in mounts.iter().enumerate() {
+            let view = View::create(&staging.path, number, mount)?;
+            staging.views.push(view);
+        }
+        Ok(staging)
+    }
+
+    /// The staging directories in `parent` whose process has died, locked now by this one.
+    pub fn abandoned(parent: &Path) -> io::Result<Vec<Self>> {
+        let adopt = |entry: fs::DirEntry| {
+            let lock = File::open(entry.path()).ok()?;
+            lock.try_lock().ok()?;
+            Some(Self {
+                path: entry.path(),
+                views: Vec::new(),
+                _lock: lock,
+            })
+        };
+        Ok(fs::read_dir(parent)?.flatten().filter_map(adopt).collect())
+    }
+
+    /// Starts the views from held changes, whose trees are in `trees`. It must precede mounting.
+    pub fn seed(&mut self, held: &HeldFiles, trees: &Path) -> io::Result<()> {
+        for (number, held) in held.mounts.iter().enumerate() {
+            let tree = trees.join(number.to_string());
+            let mut views = self.views.iter_mut();
+            let view = views.find(|view| view.mount.host == held.mount.host);
+            if let Some(view) = view.filter(|_| tree.exists()) {
+                view.seed(held, &Dir::open(&tree)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// From now on the guards answer, from the watch's snapshot, and report to `tripwire`.
+    pub fn arm(&mut self, watch: &Watch, tripwire: &Arc<dyn Tripwire>) -> io::Result<()> {
+        for view in &mut self.views {
+            view.root_style.1 = modified(&view.host.metadata()?);
+            Dir::open(&view.upper)?.set_modified(".", view.root_style.1)?;
+            let guard = || Guard::new(&view.mount, view.host.clone(), watch, tripwire.clone());
+            view.guard.get_or_init(guard);
+        }
+        Ok(())
+    }
+
+    /// Whether a staging made a while ago still matches the host's directories.
+    pub fn is_current(&self) -> bool {
+        self.views.iter().all(|view| {
+            let (then, now) = (view.host.metadata(), view.mount.host.metadata());
+            then.ok().zip(now.ok()).is_some_and(|(then, now)| {
+                (then.dev(), then.ino()) == (now.dev(), now.ino())
+                    && permissions(&now) == view.root_style.0
+            })
+        })
+    }
+
+    /// Measures what a running command has staged so far.
+    pub fn exceeds(&self, mut quota: Quota) -> Option<TooLarge> {
+        let mut measure = |view: &View| quota.measure(&Dir::open(&view.upper)?, Path::new(""));
+        TooLarge::within(&self.views.iter().try_for_each(&mut measure).err()?)
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // A journal that is still open has the host's displaced files beside it.
+        if self.path.join(super::land::JOURNAL).exists() {
+            return;
+        }
+        if let Err(error) = remove_tree(&self.path) {
+            tracing::warn!(%error, "a staging directory could not be removed");
+        }
+    }
+}
+
+impl View {
+    fn create(staging: &Path, number: usize, mount: &Mount) -> io::Result<Self> {
+        let [upper, work] = ["upper", "work"].map(|name| format!("{name}-{number}"));
+        fs::create_dir(staging.join(&upper))?;
+        fs::create_dir(staging.join(&work))?;
+        let host = Dir::open(&mount.host)?;
+        let root = host.metadata()?;
+        // An overlay's root has the attributes of its upper layer's.
+        copy_attributes((&mount.host, &root), &Dir::open(staging)?, upper.as_ref())?;
+        Ok(Self {
+            mount: mount.clone(),
+            upper: staging.join(upper),
+            work: staging.join(work),
+            host: Arc::new(host),
+            root_style: (permissions(&root), modified(&root)),
+            inherited_since: HashMap::new(),
+            inherited_blind: BTreeSet::new(),
+            guard: fuse::Slot::default(),
+        })
+    }
+
+    pub fn serve_guard(&self, device: OwnedFd) -> io::Result<()> {
+        fuse::serve(device, self.guard.clone())
+    }
+
+    fn seed(&mut self, held: &HeldMount, tree: &Dir) -> io::Result<()> {
+        let upper = Dir::open(&self.upper)?;
+        for path in copy_tree(tree, &upper)? {
+            let since = self.inherited_since.entry(path).or_insert(held.since);
+            *since = held.since.min(*since);
+        }
+        self.inherited_blind
+            .extend(held.blind.iter().map(PathBuf::from));
+        let modes = held.true_modes.iter();
+        let modes: Vec<_> = modes.map(|(path, mode)| (path.into(), *mode)).collect();
+        restore_modes(&upper, &modes)
+    }
+}
