@@ -135,7 +135,7 @@ fn processes_are_limited() {
 fn changes_past_a_limit_are_discarded() {
     let project = Project::new().with_policy("[limits]\nstagedMiB = 2\nstagedFiles = 50");
     let daemon = project.serve();
-    let endless = "i=0; while :; do head -c 100000 /dev/zero > $((i++)); sleep 0.01; done";
+    let endless = "for i in $(seq 9999); do head -c 100000 /dev/zero > $i; sleep 0.01; done";
     let deep = "perl -e 'for (1..5000) { mkdir \"d\"; chdir \"d\" }'";
     for script in ["touch $(seq 100)", endless, deep] {
         let response = daemon.call(json!({"command": script, "timeoutMs": 30000}));

@@ -102,10 +102,13 @@ impl Comparison<'_> {
             (_, None) => ChangeKind::Added,
         };
         self.steps.push((path.into(), kind));
-        let mut hold = self.covers_the_unseen(path).then_some(Hold::Hidden);
-        let mut conflicts = false;
+        // No further questions: their answers would be about what was hidden.
+        if self.covers_the_unseen(path) {
+            self.holds.push((path.into(), Hold::Hidden));
+            return Ok(());
+        }
+        let (mut conflicts, mut protected) = (false, false);
         if let Some(existing) = existing {
-            let mut protected = false;
             let since = self.since(path);
             self.each_displaced(host, path, existing, &mut |path, entry| {
                 protected |= !entry.is_dir() && self.is_protected(path, entry.is_symlink());
@@ -113,7 +116,6 @@ impl Comparison<'_> {
                 conflicts |= is_new && !self.is_rebuildable(path);
             })?;
             conflicts = conflicts && !self.is_same(path, host, existing)?;
-            hold = hold.or(protected.then_some(Hold::Protected));
             if existing.is_dir() {
                 let (mode, modified) = (permissions(existing), None);
                 self.restyles
@@ -125,8 +127,8 @@ impl Comparison<'_> {
         if conflicts {
             self.holds.push((path.into(), Hold::Conflict));
         }
-        if let Some(hold) = hold {
-            self.holds.push((path.into(), hold));
+        if protected {
+            self.holds.push((path.into(), Hold::Protected));
             return Ok(());
         }
         staged.walk(path, &mut |path, entry| {
