@@ -1,6 +1,7 @@
 //! The command line.
 
 mod options;
+mod policy;
 pub mod policy_file;
 mod run;
 mod serve;
@@ -26,6 +27,9 @@ enum Command {
     Run(run::Run),
     /// Take calls as HTTP on a Unix socket
     Serve(serve::Serve),
+    /// Write, check, test and explain policies
+    #[command(subcommand)]
+    Policy(policy::PolicyCommand),
 }
 
 pub fn main() -> ExitCode {
@@ -36,6 +40,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(run) => return run.run(),
         Command::Serve(serve) => serve.run(),
+        Command::Policy(policy) => policy.run(),
     };
     outcome.unwrap_or_else(|report| {
         eprintln!("{report:?}");

@@ -34,25 +34,18 @@ impl StateOption {
     }
 }
 
-/// What a supervisor is to supervise.
 #[derive(Args, Clone)]
-pub struct SiteOptions {
-    /// A policy file, or the name of a built-in policy [default: default]
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
+pub struct MountOptions {
     /// The directory that commands see as /workspace
     #[arg(long, value_name = "DIR", default_value = ".")]
     workspace: PathBuf,
     /// Another directory to show, tracked like the workspace
     #[arg(long = "mount", value_name = "HOST:GUEST[:ro]")]
     mounts: Vec<Mount>,
-    #[command(flatten)]
-    pub state: StateOption,
 }
 
-impl SiteOptions {
-    pub fn config(&self, is_daemon: bool) -> Result<Config> {
-        let (policy, policy_file) = policy_file::load(self.policy.as_deref())?;
+impl MountOptions {
+    pub fn mounts(&self) -> Vec<Mount> {
         let mut mounts = self.mounts.clone();
         // `--mount DIR:/workspace:ro` is how to ask for a read-only workspace.
         if !mounts
@@ -61,10 +54,29 @@ impl SiteOptions {
         {
             mounts.insert(0, Mount::workspace(&self.workspace));
         }
+        mounts
+    }
+}
+
+/// What a supervisor is to supervise.
+#[derive(Args, Clone)]
+pub struct SiteOptions {
+    /// A policy file, or the name of a built-in policy [default: default]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    mounts: MountOptions,
+    #[command(flatten)]
+    pub state: StateOption,
+}
+
+impl SiteOptions {
+    pub fn config(&self, is_daemon: bool) -> Result<Config> {
+        let (policy, policy_file) = policy_file::load(self.policy.as_deref())?;
         Ok(Config {
             policy,
             policy_file,
-            mounts,
+            mounts: self.mounts.mounts(),
             state: self.state.directory()?,
             is_daemon,
         })

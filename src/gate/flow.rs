@@ -12,7 +12,7 @@ use crate::policy::{AboveCeiling, Policy, Sink};
 pub(super) const SEEN: [Sink; 4] = [Sink::Model, Sink::Stdout, Sink::Stderr, Sink::Exit];
 
 /// Past this many, only trips that raise the label are kept.
-const MOST_TRIPS: usize = 1000;
+pub const MOST_TRIPS: usize = 1000;
 const MOST_VEILED: usize = 5;
 
 /// Bytes from a command, not yet judged.

@@ -19,7 +19,7 @@ mod response;
 mod verdict;
 
 pub use facts::{Cause, Charge, Ending, FilesOutcome, HoldReason, Status, Stream, Trip};
-pub use flow::{Captured, Flow, Released};
+pub use flow::{Captured, Flow, MOST_TRIPS, Released};
 pub use response::{Disclosure, ExitReport, FilesPolicy, FilesReport, Handles, Response};
 pub use response::{Segment, StreamReport};
 pub use verdict::{Decision, Verdict};

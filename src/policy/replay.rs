@@ -104,8 +104,7 @@ impl<'a> Replay<'a> {
             after,
             reason,
         };
-        if self.new.mode == Mode::EnforceStrict && past.conversation.is_none() {
-            let reason = "`enforce-strict` needs a conversation".to_owned();
+        if let Some(reason) = self.refusal(past) {
             return vec![shift(
                 "call".to_owned(),
                 Fate::Released,
@@ -159,6 +158,22 @@ impl<'a> Replay<'a> {
         }
         self.remember(past, estimate);
         shifts
+    }
+
+    fn refusal(&self, past: &Past) -> Option<String> {
+        if self.new.mode != Mode::EnforceStrict {
+            return None;
+        }
+        let covers = |mount| {
+            self.new
+                .sources
+                .iter()
+                .any(|source| source.paths.contains_all_beneath(mount))
+        };
+        match past.mounts.iter().find(|mount| !covers(mount)) {
+            Some(mount) => Some(format!("no source covers `{}`", mount.display())),
+            None => (past.conversation.is_none()).then(|| "it has no conversation".to_owned()),
+        }
     }
 
     fn estimate(&self, past: &Past, old: Option<&Policy>) -> Estimate {

@@ -63,6 +63,11 @@ impl Store {
         Ok(links.collect::<rusqlite::Result<_>>()?)
     }
 
+    pub fn policy_text(&self, digest: &str) -> Result<Option<String>> {
+        let query = "SELECT text FROM policies WHERE digest = ?";
+        Ok((self.read().query_row(query, [digest], |row| row.get(0))).optional()?)
+    }
+
     /// Keeps the text of a policy that records will name by digest.
     pub fn keep_policy(&self, digest: &str, text: &str) -> Result<()> {
         let connection = self.read();

@@ -14,7 +14,7 @@ use super::{At, Document, Policy, PolicyError, Sink};
 pub use decision::DecisionCase;
 pub use live::{LiveCase, Observation, SECRETS};
 
-const PROTECT: &str = "sinks.workspace.protect";
+pub const PROTECT: &str = "sinks.workspace.protect";
 const REBUILDABLE: &str = "sinks.workspace.rebuildable";
 
 /// Tests of a flowlock policy.

@@ -1,0 +1,58 @@
+//! `flowlock policy check`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::walk::{cannot, walk};
+use super::{count, print_lines, succeed_if};
+use crate::cli::options::MountOptions;
+use crate::cli::policy_file;
+use crate::policy::{Survey, WarningCode};
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// A policy file, or the name of a built-in policy
+    policy: PathBuf,
+    #[command(flatten)]
+    mounts: MountOptions,
+    /// Fail if there is any warning
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Leave out the warnings with this code
+    #[arg(long, value_name = "CODE")]
+    allow: Vec<WarningCode>,
+}
+
+impl Check {
+    pub fn run(self) -> miette::Result<ExitCode> {
+        let (policy, _) = policy_file::load(Some(&self.policy))?;
+        let mounts = self.mounts.mounts();
+        let guests = mounts.iter().map(|mount| mount.guest.clone());
+        let mut survey = Survey::new(&policy, guests.collect());
+        let mut lines = Vec::new();
+        for mount in &mounts {
+            survey.visit(&mount.guest);
+            let unlisted = walk(&mount.host, |path, _| survey.visit(&mount.guest.join(path)))?;
+            lines.extend(unlisted.iter().map(|path| cannot("look into", path)));
+        }
+        let mut warnings = policy.lint(&survey)?;
+        warnings.retain(|warning| !self.allow.contains(&warning.code));
+        let total = warnings.len();
+        // Each excerpt costs a pass over the file.
+        for warning in warnings.into_iter().take(MOST_SHOWN) {
+            eprintln!("{:?}", miette::Report::new(warning));
+        }
+        lines.push(match total {
+            0 => format!("{}: valid", policy.name),
+            1..=MOST_SHOWN => format!("{}: valid, with {}", policy.name, count(total, "warning")),
+            _ => format!(
+                "{}: valid, with {total} warnings ({MOST_SHOWN} shown)",
+                policy.name
+            ),
+        });
+        print_lines(&lines)?;
+        Ok(succeed_if(total == 0 || !self.deny_warnings))
+    }
+}
+
+const MOST_SHOWN: usize = 100;

@@ -1,0 +1,267 @@
+//! `flowlock policy explain`.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use miette::{Context, IntoDiagnostic, miette};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::walk::cannot;
+use super::{print_json, print_lines};
+use crate::cli::options::SiteOptions;
+use crate::label::{Clause, Label, printable};
+use crate::mark::{Cursor, LabelNews, Origin, Pin};
+use crate::policy::{Flow, Mode, PathFacts, Policy, sealed};
+use crate::store::Store;
+use crate::supervisor::{Config, state_unusable};
+use crate::view::{Index, Ledger, Mount};
+
+#[derive(clap::Args)]
+pub struct Explain {
+    /// A path in a mount, as the host or the command sees it
+    #[arg(required_unless_present = "labels")]
+    path: Option<PathBuf>,
+    /// A word, a JSON clause or a JSON label, instead of a path or as well
+    #[arg(long = "label", value_name = "ATOM", value_parser = label)]
+    labels: Vec<Label>,
+    /// Ask about a pattern's result whose text is sealed
+    #[arg(long)]
+    sealed: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    site: SiteOptions,
+}
+
+#[derive(Serialize)]
+struct Explanation {
+    mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<Located>,
+    label: Label,
+    flows: Vec<Flow>,
+}
+
+#[derive(Serialize)]
+struct Located {
+    /// As the command sees it.
+    name: String,
+    #[serde(flatten)]
+    facts: PathFacts,
+    /// Where any label that no pattern gives to this name came from.
+    carried: Vec<String>,
+}
+
+impl Explain {
+    pub fn run(self) -> miette::Result<ExitCode> {
+        let config = self.site.config(false)?;
+        let path = self
+            .path
+            .as_deref()
+            .map(|path| locate(path, &config))
+            .transpose()?;
+        let own = path.iter().map(|path| &path.facts.label);
+        let label = own
+            .chain(&self.labels)
+            .fold(Label::default(), |all, label| all.join(label));
+        let flows = config
+            .policy
+            .flows(&label, &Vec::from_iter(self.sealed.then(sealed)));
+        let explanation = Explanation {
+            mode: config.policy.mode,
+            path,
+            label,
+            flows,
+        };
+        match self.json {
+            true => print_json(&explanation)?,
+            false => print_lines(&explanation.lines())?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn label(text: &str) -> Result<Label, serde_json::Error> {
+    if !text.trim_start().starts_with(['{', '[', '"']) {
+        return Ok(Label::from_clauses(vec![text.into()]));
+    }
+    match serde_json::from_str(text)? {
+        Value::Object(fields) if fields.is_empty() || fields.contains_key("confidentiality") => {
+            serde_json::from_str(text)
+        }
+        Value::Array(_) => serde_json::from_str::<Vec<Clause>>(text).map(Label::from_iter),
+        _ => serde_json::from_str(text).map(|clause| Label::from_iter([clause])),
+    }
+}
+
+fn locate(path: &Path, config: &Config) -> miette::Result<Located> {
+    let mut mounts = config.mounts.clone();
+    for mount in &mut mounts {
+        mount.host = (mount.host.canonicalize().into_diagnostic())
+            .wrap_err_with(|| cannot("find", &mount.host))?;
+    }
+    let guest = guest_path(path, &mounts).ok_or_else(|| {
+        let help = "give the path as the command sees it, or name its directory with `--mount`";
+        miette!(
+            help = help,
+            "`{}` is in no mount",
+            printable(&path.to_string_lossy())
+        )
+    })?;
+    let mut facts = config.policy.describe(&guest);
+    let mut carried = Vec::new();
+    if let Some(host) = mounts.iter().find_map(|mount| mount.to_host(&guest)) {
+        let index = open_index(&config.policy, mounts, &config.state)?;
+        let target = host.canonicalize().ok().filter(|target| *target != host);
+        for mark in [host]
+            .iter()
+            .chain(&target)
+            .flat_map(|path| index.marks_at(path))
+        {
+            if !facts.label.covers(mark.history.full()) {
+                facts.label = facts.label.join(mark.history.full());
+                carried.push(match &mark.origin {
+                    Origin::Source(id) => {
+                        format!("source {id}, through a link, a rename or a parent")
+                    }
+                    Origin::Landing(id) => format!("stored when call {id} landed it"),
+                    Origin::Unknown => "a directory that flowlock cannot read".to_owned(),
+                });
+            }
+        }
+    }
+    Ok(Located {
+        name: guest.to_string_lossy().into(),
+        facts,
+        carried,
+    })
+}
+
+/// A path is the command's if it lies in a mount's place in the container, or in no mount at all.
+fn guest_path(path: &Path, mounts: &[Mount]) -> Option<PathBuf> {
+    let mut plain = PathBuf::new();
+    for part in std::path::absolute(path).ok()?.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            part => plain.push(part),
+        }
+    }
+    if path.is_absolute() && mounts.iter().any(|mount| plain.starts_with(&mount.guest)) {
+        return Some(plain);
+    }
+    let on_host = |path: &Path| mounts.iter().find_map(|mount| mount.to_guest(path));
+    (on_host(&plain).or_else(|| on_host(&plain.canonicalize().ok()?)))
+        .or(path.is_absolute().then_some(plain))
+}
+
+/// The index that a call would get, which knows of links and stored labels as well as patterns.
+fn open_index(policy: &Policy, mounts: Vec<Mount>, state: &Path) -> miette::Result<Arc<Index>> {
+    let store = state.exists().then(|| Store::open(state)).transpose();
+    let store = store.map_err(|error| state_unusable(state, &error))?;
+    let state = store.as_ref().map_or(state, Store::directory).to_owned();
+    let index = Index::open(
+        Arc::new(policy.clone()),
+        mounts,
+        state,
+        Arc::new(ReadOnly(store)),
+    );
+    index.into_diagnostic().wrap_err("cannot scan the mounts")
+}
+
+/// Asking about a policy must not pin its labels to any file.
+struct ReadOnly(Option<Store>);
+
+impl Ledger for ReadOnly {
+    fn news(&self, since: Cursor) -> io::Result<LabelNews> {
+        let news = self.0.as_ref().map(|store| store.label_news(since));
+        Ok(news.transpose()?.unwrap_or_default())
+    }
+
+    fn pin(&self, _: &[Pin]) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Explanation {
+    fn lines(&self) -> Vec<String> {
+        let mut lines =
+            Vec::from_iter(self.path.iter().map(|path| format!("path   {}", path.name)));
+        lines.push(format!("label  {}", self.label));
+        if let Some(Located { facts, carried, .. }) = &self.path {
+            let notes = (facts.sources.iter().map(|id| format!("source {id}")))
+                .chain(
+                    facts
+                        .named_by
+                        .iter()
+                        .map(|id| format!("source {id}, on a lookup or listing too")),
+                )
+                .chain(carried.iter().cloned());
+            lines.extend(notes.map(|note| format!("from   {note}")));
+            let notes = [
+                facts
+                    .stand_in
+                    .as_ref()
+                    .map(|name| format!("under `mask`, {name} stands in for it")),
+                facts
+                    .protected
+                    .then(|| "protected: a change to it is held".to_owned()),
+                facts
+                    .rebuildable
+                    .then(|| "rebuildable: the last writer wins".to_owned()),
+            ];
+            lines.extend(
+                notes
+                    .into_iter()
+                    .flatten()
+                    .map(|note| format!("note   {note}")),
+            );
+        }
+        if !self.mode.enforces() {
+            lines.push(format!(
+                "note   the mode is `{}`, so none of this is enforced",
+                self.mode
+            ));
+        }
+        lines.push(String::new());
+        let width = self
+            .flows
+            .iter()
+            .map(|flow| flow.sink.len())
+            .max()
+            .unwrap_or(0)
+            .min(32);
+        for Flow {
+            sink,
+            ceiling,
+            steps,
+            judgement,
+        } in &self.flows
+        {
+            let rule = judgement.rules.last().map_or("", String::as_str);
+            let (verdict, reason) = match judgement.fits {
+                true => ("allowed", format!("by {rule}")),
+                false => (
+                    "blocked",
+                    format!("{rule} does not admit {}", judgement.excess),
+                ),
+            };
+            lines.push(format!(
+                "{sink:width$}  {verdict}  {reason} (ceiling: {ceiling})"
+            ));
+            lines.extend(
+                steps
+                    .iter()
+                    .zip(1..)
+                    .map(|(step, number)| format!("  {number}. {step}")),
+            );
+            if judgement.label != self.label {
+                lines.push(format!("  which leaves {}", judgement.label));
+            }
+        }
+        lines
+    }
+}
