@@ -1,4 +1,7 @@
 //! Black-box tests: each runs the real binary, in real containers.
 
 mod container;
+mod policy;
+mod policy_replay;
+mod policy_test;
 mod support;
