@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Number, Value};
 
 pub(super) const UNREADABLE: &str = "cfc:label-read-failed";
-const TYPE_PREFIX: &str = "https://commonfabric.org/cfc/atom/";
+pub(super) const TYPE_PREFIX: &str = "https://commonfabric.org/cfc/atom/";
 const EXPIRES: &str = "https://commonfabric.org/cfc/atom/Expires";
 
 /// How deep a clause may nest. It leaves room for the records that hold a label to be read back.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::json;
 
+use super::atom::TYPE_PREFIX;
 use super::{Atom, Clause, Label, printable};
 
 /// What a sink admits. The default admits only the public label.
@@ -96,7 +97,7 @@ impl fmt::Display for Ceiling {
             .chain(
                 self.types
                     .iter()
-                    .map(|name| format!("type {}", printable(name))),
+                    .map(|name| format!("type {}", printable(name).replace(TYPE_PREFIX, "…/"))),
             )
             .collect();
         match parts.as_slice() {

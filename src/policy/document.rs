@@ -127,6 +127,11 @@ impl Document {
         Arc::new(NamedSource::new(printable(&self.name), excerpt))
     }
 
+    fn is_oddly_spaced(&self, offset: usize) -> bool {
+        let line = self.text.lines().nth(self.line_of(offset) - 1);
+        line.is_some_and(|line| line.contains(|c: char| c.is_whitespace() && !c.is_ascii()))
+    }
+
     /// An error from serde, put in the words of a configuration file and given a suggestion.
     pub(super) fn misread(&self, span: Range<usize>, message: &str) -> PolicyError {
         for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
@@ -143,7 +148,17 @@ impl Document {
             .replace("expected a sequence", "expected a list in square brackets")
             .replace("invalid type: sequence", "invalid type: list")
             .replace("invalid type: map", "invalid type: table");
-        self.error(span, message)
+        if self.is_oddly_spaced(span.start) {
+            let error = self.error(span, message);
+            return error
+                .with_help("this line has a space that is not ASCII, such as U+00A0: retype it");
+        }
+        let written = self.text.get(span.clone()).unwrap_or_default();
+        let error = self.error(span, &message);
+        match message.contains("expected a list") && (1..80).contains(&written.len()) {
+            true => error.with_help(format!("write `[{written}]`")),
+            false => error,
+        }
     }
 }
 

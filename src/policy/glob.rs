@@ -85,11 +85,11 @@ impl Glob {
         Ok(Self { segments })
     }
 
-    pub(super) fn matches(&self, path: &Path) -> bool {
+    /// `name` is the last of the path's components.
+    #[inline]
+    pub(super) fn matches(&self, path: &Path, name: &[u8]) -> bool {
         // Most patterns end in a name, and most files have another.
-        let name = components(path).next_back();
-        name.zip(self.segments.last())
-            .is_some_and(|(name, last)| last.matches(name))
+        self.segments.last().is_some_and(|last| last.matches(name))
             && self.follow(components(path)) & self.end() != 0
     }
 
@@ -213,8 +213,14 @@ impl Segment {
                 suffix,
                 rest,
             } => {
-                (name.strip_prefix(prefix.as_bytes()))
-                    .is_some_and(|tail| tail.ends_with(suffix.as_bytes()))
+                // Byte by byte, as the first nearly always differs and `memcmp` is a call.
+                name.len() >= prefix.len() + suffix.len()
+                    && suffix
+                        .bytes()
+                        .rev()
+                        .zip(name.iter().rev())
+                        .all(|(own, &other)| own == other)
+                    && prefix.bytes().zip(name).all(|(own, &other)| own == other)
                     && rest.as_ref().is_none_or(|rest| rest.matches(name))
             }
         }
@@ -244,7 +250,7 @@ impl Lazy {
     }
 }
 
-fn components(path: &Path) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
+pub(super) fn components(path: &Path) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     path.as_os_str()
         .as_bytes()
         .split(|&byte| byte == b'/')

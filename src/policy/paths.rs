@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::glob::{Glob, PatternError};
+use super::glob::{Glob, PatternError, components};
 
 /// The paths that match some pattern and no `!` pattern, in whatever order they are written.
 ///
@@ -50,8 +50,10 @@ impl PathSet {
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.included.iter().any(|glob| glob.matches(path))
-            && !self.excluded.iter().any(|glob| glob.matches(path))
+        components(path).next_back().is_some_and(|name| {
+            let matches = |glob: &Glob| glob.matches(path, name);
+            self.included.iter().any(matches) && !self.excluded.iter().any(matches)
+        })
     }
 
     /// Whether `dir` is the `dir` of some `dir/**`, or lies beneath one.

@@ -192,14 +192,18 @@ impl Explanation {
             Vec::from_iter(self.path.iter().map(|path| format!("path   {}", path.name)));
         lines.push(format!("label  {}", self.label));
         if let Some(Located { facts, carried, .. }) = &self.path {
-            let notes = (facts.sources.iter().map(|id| format!("source {id}")))
-                .chain(
-                    facts
-                        .named_by
-                        .iter()
-                        .map(|id| format!("source {id}, on a lookup or listing too")),
-                )
-                .chain(carried.iter().cloned());
+            let notes = (facts
+                .sources
+                .iter()
+                .filter(|id| !facts.named_by.contains(id))
+                .map(|id| format!("source {id}")))
+            .chain(
+                facts
+                    .named_by
+                    .iter()
+                    .map(|id| format!("source {id}, on a lookup or listing too")),
+            )
+            .chain(carried.iter().cloned());
             lines.extend(notes.map(|note| format!("from   {note}")));
             let notes = [
                 facts

@@ -2,6 +2,7 @@
 
 mod decision;
 mod live;
+mod response;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;

@@ -55,6 +55,8 @@ fn a_fault_is_reported_with_its_line_and_its_fix() {
             "unknown key `sources`",
             "did you mean `source`?",
         ),
+        ("mode =\u{a0}'observe'", 2, "", "U+00A0"),
+        ("[source]", 2, "expected a list", "`[[source]]`"),
         (
             "above_ceiling = 'mask'",
             2,
