@@ -22,6 +22,7 @@ pub enum Code {
     Withheld,
     WouldWithhold,
     ReleasedOnBudget,
+    Sealed,
     ReadRefused,
     ReadMasked,
     FilesHeld,
@@ -39,6 +40,7 @@ pub enum Code {
     UnknownHandle,
     ExpiredHandle,
     WrongHandle,
+    UnknownPattern,
     ConversationRequired,
     MountUnlabelled,
     // About a runtime.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod options;
+mod pattern;
 mod policy;
 pub mod policy_file;
 mod run;
@@ -25,6 +26,8 @@ struct Cli {
 enum Command {
     /// Run one command, with the current directory as its workspace
     Run(run::Run),
+    /// Run a pattern: a small program over data that its author may not see
+    Pattern(pattern::Pattern),
     /// Take calls as HTTP on a Unix socket
     Serve(serve::Serve),
     /// Write, check, test and explain policies
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
     start_logging();
     let outcome = match Cli::parse().command {
         Command::Run(run) => return run.run(),
+        Command::Pattern(pattern) => return pattern.run(),
         Command::Serve(serve) => serve.run(),
         Command::Policy(policy) => policy.run(),
     };

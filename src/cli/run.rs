@@ -147,7 +147,7 @@ impl Run {
     }
 }
 
-fn forward_signals() -> io::Result<Remote> {
+pub(super) fn forward_signals() -> io::Result<Remote> {
     let signals = SigSet::from_iter([
         Signal::SIGINT,
         Signal::SIGTERM,
@@ -181,7 +181,7 @@ fn print_released(stream: Stream, released: Released) -> io::Result<()> {
 }
 
 /// The exit code still tells the outcome when nobody is reading.
-fn print_json(value: &impl serde::Serialize) {
+pub(super) fn print_json(value: &impl serde::Serialize) {
     if let Ok(text) = serde_json::to_string(value) {
         let _ = writeln!(io::stdout(), "{text}");
     }

@@ -31,6 +31,8 @@ pub enum Cause {
     Conversation,
     Request,
     Handle,
+    /// A pattern's source, or that of one it imports by id.
+    Pattern,
     Open,
     Lookup,
     List,

@@ -16,6 +16,7 @@ mod facts;
 mod flow;
 mod notes;
 mod response;
+pub mod result;
 mod verdict;
 
 pub use facts::{Cause, Charge, Ending, FilesOutcome, HoldReason, Status, Stream, Trip};

@@ -10,8 +10,11 @@ use crate::policy::{AboveCeiling, Mode, Sink};
 impl Flow {
     /// Why output was withheld, or would have been. It speaks of the first crossing only.
     pub fn crossing_note(&self) -> Option<Diagnostic> {
-        let (sink, stage) = self.first_seen_crossing()?;
-        let (trip, verdict) = (self.trip_to(stage)?, self.verdict(sink));
+        self.sink_note(self.first_seen_crossing()?.0)
+    }
+
+    pub(super) fn sink_note(&self, sink: Sink) -> Option<Diagnostic> {
+        let (trip, verdict) = (self.trip_to(self.crossing(sink)?)?, self.verdict(sink));
         let (code, outcome) = match self.policy.mode {
             Mode::Disabled => return None,
             Mode::Observe => (Code::WouldWithhold, "would be withheld"),
@@ -68,7 +71,16 @@ impl Flow {
         if self.withheld_from(Sink::Model).is_some() {
             return Vec::new();
         }
-        let veiled = self.veiled.iter().map(|(path, (rule, treatment))| {
+        let veiled = self.veiled_notes();
+        let ended = ending.left_processes.then(|| {
+            let message = "processes that the command left running were ended";
+            Diagnostic::info(Code::ProcessesEnded, message)
+        });
+        veiled.chain(ended).chain(self.files_note(files)).collect()
+    }
+
+    pub(super) fn veiled_notes(&self) -> impl Iterator<Item = Diagnostic> {
+        self.veiled.iter().map(|(path, (rule, treatment))| {
             let (code, what) = match treatment {
                 AboveCeiling::Mask => (Code::ReadMasked, "masked"),
                 _ => (Code::ReadRefused, "refused"),
@@ -77,12 +89,7 @@ impl Flow {
                 format!("`{path}` was {what}, as it is above the ceiling (rule `{rule}`)");
             let note = Diagnostic::info(code, message);
             note.with("path", path).with("rule", rule)
-        });
-        let ended = ending.left_processes.then(|| {
-            let message = "processes that the command left running were ended";
-            Diagnostic::info(Code::ProcessesEnded, message)
-        });
-        veiled.chain(ended).chain(self.files_note(files)).collect()
+        })
     }
 
     fn files_note(&self, files: &FilesOutcome) -> Option<Diagnostic> {
@@ -140,6 +147,7 @@ fn event(trip: &Trip) -> String {
         Cause::Conversation => "it began, in a conversation that carries".into(),
         Cause::Request => "it began, with a request that carries".into(),
         Cause::Handle => "it began, with a handle that carries".into(),
+        Cause::Pattern => "it began, with a source that carries".into(),
         Cause::Reach => "it began, under a runtime that cannot see reads and can reach".into(),
         Cause::Open => format!("the command read `{path}`, which carries"),
         Cause::Lookup => format!("the command looked up a name in `{path}` that carries"),
@@ -159,6 +167,7 @@ fn advice(trip: &Trip, is_unreadable: bool) -> &'static str {
         Cause::Conversation => "start a new conversation, or widen `sinks.model.ceiling`",
         Cause::Request => "retry without `labels`, or widen `sinks.model.ceiling`",
         Cause::Handle => "retry without the handle, or pass this call's handles on in turn",
+        Cause::Pattern => "send a source of your own as `sourceText`",
         Cause::Reach => "retry with `runtime` set to `tracked`",
     }
 }

@@ -17,6 +17,8 @@ pub enum Decision {
     WouldWithhold,
     /// A few bits were released under a `[[release]]` rule.
     OnBudget,
+    /// A pattern's result was released with its text sealed.
+    Sealed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

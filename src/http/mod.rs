@@ -26,6 +26,7 @@ type Body = Result<Bytes, BytesRejection>;
 pub fn router(supervisor: Arc<Supervisor>) -> Router {
     Router::new()
         .route("/v1/bash", post(bash))
+        .route("/v1/run_pattern", post(run_pattern))
         .fallback(async || unknown_route(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || unknown_route(StatusCode::METHOD_NOT_ALLOWED))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
@@ -35,6 +36,14 @@ pub fn router(supervisor: Arc<Supervisor>) -> Router {
 async fn bash(State(supervisor): State<Arc<Supervisor>>, body: Body) -> Result<Response, Refusal> {
     let request = parse(body)?;
     attend(move |caller| supervisor.bash(request, caller)).await
+}
+
+async fn run_pattern(
+    State(supervisor): State<Arc<Supervisor>>,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let request = parse(body)?;
+    attend(move |caller| supervisor.run_pattern(request, caller)).await
 }
 
 /// Runs a call on a thread of its own, and cancels it if the client goes away.

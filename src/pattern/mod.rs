@@ -1,4 +1,5 @@
 //! Patterns: small programs that compute over data which their author may not see.
 
 pub mod engine;
+pub mod manifest;
 pub mod protocol;

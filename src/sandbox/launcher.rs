@@ -48,6 +48,8 @@ impl Launcher {
         let child = std::process::Command::new("/proc/self/exe")
             .arg0(LAUNCHER_NAME)
             .env_clear()
+            // For the built-in engine, which is a fork of the launcher.
+            .env("TZ", "UTC")
             .stdin(OwnedFd::from(far))
             .stdout(Stdio::null())
             .stderr(Stdio::null())

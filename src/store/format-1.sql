@@ -20,6 +20,9 @@ CREATE TABLE handles (
 );
 CREATE INDEX handles_by_execution ON handles (execution);
 
+-- id = sha256(source), in hex.
+CREATE TABLE patterns (id TEXT PRIMARY KEY, source TEXT NOT NULL, history TEXT NOT NULL);
+
 CREATE TABLE conversations (id TEXT PRIMARY KEY, label TEXT NOT NULL);
 
 CREATE TABLE budgets (

@@ -13,6 +13,8 @@ pub enum HandleKind {
     Stdout,
     Stderr,
     Files,
+    /// A pattern's result, or a sealed part of one.
+    Result,
 }
 
 /// Its data is at [`Store::data`], where nothing is written for empty data.

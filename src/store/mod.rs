@@ -7,6 +7,7 @@ mod handles;
 mod labels;
 mod locks;
 mod log;
+mod patterns;
 mod record;
 mod schema;
 
@@ -22,6 +23,7 @@ use crate::locked;
 pub use handles::{Handle, HandleKind};
 pub use locks::Lock;
 pub use log::Link;
+pub use patterns::StoredPattern;
 pub use record::{ChangedFile, Event, Execution, Files, Outcome, PolicyRef, Record, Run, Tool};
 
 #[derive(Debug, thiserror::Error)]

@@ -60,6 +60,7 @@ pub(super) fn admit(call: &Call, site: &Site, store: &Store) -> Result<Admitted,
             call.labels.clone().into(),
         ),
     ];
+    starting_labels.extend_from_slice(&call.inherited);
     starting_labels.extend(stdin.iter().chain(&with).map(handle_label));
 
     let mut env = site.layout.env.clone();

@@ -15,7 +15,7 @@ const RECORDED_OUTPUT: usize = 2048;
 const RECORDED_TEXT: usize = 256 * 1024;
 
 pub(super) struct Draft<'a> {
-    call: &'a Call,
+    pub call: &'a Call,
     site: &'a Site,
     store: &'a Store,
     began_ms: i64,

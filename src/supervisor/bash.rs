@@ -91,9 +91,11 @@ impl Supervisor {
             with: request.with,
             conversation: request.conversation,
             labels: request.labels,
+            inherited: Vec::new(),
             above_ceiling: request.above_ceiling,
             runtime: request.runtime,
             price: Some((ReleaseChannel::Exit, 1.0)),
+            may_change_files: true,
         };
         self.transact(&call, caller, |conclusion| self.answer_shell(conclusion))
     }

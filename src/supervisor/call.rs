@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::label::Label;
+use crate::gate::Trip;
+use crate::label::{History, Label};
 use crate::policy::{AboveCeiling, ReleaseChannel};
 use crate::sandbox::Program;
 use crate::store::Tool;
@@ -20,10 +21,14 @@ pub(super) struct Call {
     pub with: Vec<String>,
     pub conversation: Option<String>,
     pub labels: Label,
+    /// The labels of whatever else the tool gives the program.
+    pub inherited: Vec<(Trip, History)>,
     pub above_ceiling: Option<AboveCeiling>,
     pub runtime: Option<String>,
     /// What a `[[release]]` rule would charge for this call's answer, and on which channel.
     pub price: Option<(ReleaseChannel, f64)>,
+    /// If not, its changes are discarded.
+    pub may_change_files: bool,
 }
 
 pub(super) enum Stdin {

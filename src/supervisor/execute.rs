@@ -107,7 +107,7 @@ impl Execution<'_> {
                 (charged.inspect_err(|error| tracing::error!(%error, "a budget failed"))).ok()?
             })
         };
-        Some((channel.sink(), Box::new(charge)))
+        Some((channel, Box::new(charge)))
     }
 
     /// Always a pipe: a descriptor of the real source could be opened again for writing.

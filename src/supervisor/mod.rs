@@ -10,6 +10,7 @@ mod caller;
 mod execute;
 mod layout;
 mod ledger;
+mod pattern;
 mod queue;
 mod recovery;
 mod sequence;
@@ -33,6 +34,7 @@ use crate::store::{Event, PolicyRef, Record, Store};
 use crate::view::Mount;
 pub use bash::{BashRequest, Input};
 pub use caller::{Caller, Remote};
+pub use pattern::PatternRequest;
 use queue::Queue;
 use site::Site;
 

@@ -89,6 +89,7 @@ impl Supervisor {
             watch: &tracked.watch,
             flow: &tracked.flow,
             was_cancelled: ending.cancelled,
+            may_change_files: draft.call.may_change_files,
             trees: self.store.data(&names.files),
         };
         let mut settled = settlement.settle();

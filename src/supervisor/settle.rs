@@ -29,6 +29,7 @@ pub(super) struct Settlement<'a> {
     pub watch: &'a Watch,
     pub flow: &'a Flow,
     pub was_cancelled: bool,
+    pub may_change_files: bool,
     /// Where held changes go.
     pub trees: PathBuf,
 }
@@ -70,6 +71,11 @@ impl Settlement<'_> {
     fn try_settle(&self, settled: &mut Settled) -> io::Result<()> {
         let mut plan = Plan::read(self.staging, self.watch, self.site.quota())?;
         if plan.is_untouched() {
+            return Ok(());
+        }
+        if !self.may_change_files {
+            let cause = "the call may not change files".into();
+            settled.files.outcome = FilesOutcome::Discarded { cause };
             return Ok(());
         }
         let is_labelled = !self.flow.history().full().is_public();

@@ -53,6 +53,17 @@ impl Spool {
         (self.kept, self.is_whole)
     }
 
+    /// The stream, if it is whole and no longer than `limit`.
+    pub fn contents(&self, limit: usize) -> Option<Vec<u8>> {
+        if !self.is_whole || self.kept > limit as u64 {
+            return None;
+        }
+        let spilled = self.file.as_ref().map(|_| fs::read(&self.path));
+        let mut bytes = spilled.transpose().ok()?.unwrap_or_default();
+        bytes.extend(&self.pending);
+        Some(bytes)
+    }
+
     fn spill(&mut self) -> io::Result<()> {
         let pending = std::mem::take(&mut self.pending);
         match &mut self.file {

@@ -13,11 +13,14 @@ use crate::gate::{Captured, Cause, Charge, Flow, Stream, Trip};
 use crate::label::Label;
 use crate::locked;
 use crate::mark::{Mark, Origin, Reach};
-use crate::policy::{AboveCeiling, Sink};
+use crate::policy::{AboveCeiling, ReleaseChannel};
 use crate::view::{Access, Mount, Passage, Touch, Tripwire, Watch};
 
-/// Charges a budget when its sink is first withheld, given the label then shown.
-pub(super) type Meter = (Sink, Box<dyn FnOnce(&Label) -> Option<Charge> + Send>);
+/// Charges a budget when its channel is first withheld, given the label then shown.
+pub(super) type Meter = (
+    ReleaseChannel,
+    Box<dyn FnOnce(&Label) -> Option<Charge> + Send>,
+);
 
 /// Empty once the execution is over.
 pub(super) struct Tracker(Mutex<Option<Tracked>>);
@@ -96,9 +99,11 @@ impl Tracked {
 
     /// At the crossing, so that nothing after it decides which of two calls gets the last bit.
     pub fn charge_if_crossed(&mut self) {
-        let is_due = |(sink, _): &mut Meter| self.flow.withheld_from(*sink).is_some();
-        if let Some((sink, charge)) = self.meter.take_if(is_due) {
-            self.charge = charge(self.flow.shown(sink));
+        let due = (self.meter.as_ref()).and_then(|(channel, _)| self.flow.to_pay_for(*channel));
+        if let Some(label) = due
+            && let Some((_, charge)) = self.meter.take()
+        {
+            self.charge = charge(label);
         }
     }
 }

@@ -119,6 +119,7 @@ fn past(call: &Execution, run: &Run) -> Past {
     };
     let fate = |decision| match decision {
         Decision::Released | Decision::WouldWithhold => Fate::Released,
+        Decision::Sealed => Fate::Sealed,
         Decision::OnBudget => Fate::OnBudget,
         Decision::Withheld => Fate::Withheld,
     };

@@ -125,7 +125,7 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
 
 fn result(json: &str, limits: Limits) -> Outcome {
     if json.len() > limits.result_bytes {
-        return limits.result_too_large();
+        return Outcome::too_large(limits.result_bytes);
     }
     match serde_json::from_str(json) {
         Ok(value) => Outcome::Ok { value },

@@ -2,7 +2,7 @@
 
 use oxc::diagnostics::OxcDiagnostic;
 
-use crate::pattern::protocol::shorten;
+use crate::gate::result::shorten;
 
 const MAX_SENTENCE_CHARS: usize = 200;
 /// How many characters of the line are shown on each side of the position.

@@ -34,7 +34,7 @@ fn run(job: Job) -> Outcome {
     let serve = move || {
         let mut output = Vec::new();
         super::serve(&*serde_json::to_vec(&job).unwrap(), &mut output).unwrap();
-        Outcome::read(&output, job.limits).unwrap()
+        Outcome::read(&output, job.limits.result_bytes).unwrap()
     };
     let main_sized = std::thread::Builder::new().stack_size(8 << 20);
     main_sized.spawn(serve).unwrap().join().unwrap()

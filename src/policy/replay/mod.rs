@@ -15,6 +15,7 @@ use estimate::Estimate;
 keywords! {
     Fate {
         Released = "released",
+        Sealed = "sealed",
         OnBudget = "on-budget",
         Withheld = "withheld",
         Refused = "refused",

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{assert_says, job, run, run_beside};
-use crate::pattern::protocol::{MAX_MESSAGE_CHARS, Outcome};
+use crate::gate::result::{MAX_MESSAGE_CHARS, Outcome};
 
 fn outcome(body: &str) -> Outcome {
     run(job(body, json!({})))

@@ -1,0 +1,133 @@
+//! `flowlock pattern`: one pattern, from a file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::options::SiteOptions;
+use super::policy_file::as_diagnostic;
+use super::run::{REFUSED, WITHHELD, forward_signals, print_json};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::gate::result::{PatternResponse, PatternStatus};
+use crate::label::Label;
+use crate::pattern::protocol::MAX_SOURCE_BYTES;
+use crate::policy::AboveCeiling;
+use crate::supervisor::{Caller, PatternRequest, internal};
+
+#[derive(Args)]
+#[command(
+    after_help = "Prints the response as JSON. Exits with 0 for a result, 1 for an error, \
+    123 when withheld and 125 on a refusal."
+)]
+pub struct Pattern {
+    #[command(flatten)]
+    site: SiteOptions,
+    /// The source: TypeScript or TSX, or Python if it ends in .py
+    #[arg(required_unless_present = "id", conflicts_with = "id")]
+    file: Option<PathBuf>,
+    /// Run a stored pattern
+    #[arg(long, value_name = "PATTERN_ID")]
+    id: Option<String>,
+    /// The inputs, in which {"$file": PATH} and {"$handle": HANDLE} may appear
+    #[arg(long, value_name = "JSON", value_parser = json_text)]
+    inputs: Option<Value>,
+    /// A JSON Schema that the result must pass
+    #[arg(long, value_name = "JSON", value_parser = json_text)]
+    result_schema: Option<Value>,
+    /// What to do about data that the caller may not see: track, refuse or mask
+    #[arg(long, value_name = "HOW")]
+    above_ceiling: Option<AboveCeiling>,
+    /// One id for all the calls whose output one model sees
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// An atom of the request's own label
+    #[arg(long = "label", value_name = "ATOM")]
+    labels: Vec<String>,
+    /// Where relative paths start, as the pattern sees it [default: the file's directory]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<String>,
+    /// The time limit [default: the policy's `limits.timeoutMs`]
+    #[arg(long, value_name = "MS")]
+    timeout_ms: Option<u64>,
+    /// The engine for another language
+    #[arg(long, value_name = "NAME")]
+    engine: Option<String>,
+    /// The runtime to use
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<String>,
+    /// Accepted as by `run`; the response is always JSON
+    #[arg(long = "json", hide = true)]
+    _json: bool,
+}
+
+fn json_text(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+}
+
+impl Pattern {
+    pub fn run(self) -> ExitCode {
+        match self.call() {
+            Ok(response) => {
+                print_json(&response);
+                match response.status {
+                    PatternStatus::Ok => ExitCode::SUCCESS,
+                    PatternStatus::CompileError | PatternStatus::Error => ExitCode::FAILURE,
+                    PatternStatus::Withheld => WITHHELD.into(),
+                }
+            }
+            Err(diagnostics) => {
+                print_json(&json!({ "diagnostics": diagnostics }));
+                REFUSED.into()
+            }
+        }
+    }
+
+    fn call(self) -> Result<PatternResponse, Vec<Diagnostic>> {
+        let caller = Caller {
+            remote: Some(forward_signals().map_err(|error| vec![internal(error)])?),
+            ..Caller::default()
+        };
+        let source = self.file.as_deref().map(read_source).transpose();
+        let (source_file, source_text) = source.map_err(|refusal| vec![refusal])?.unzip();
+        let supervisor = (self.site.start(false)).map_err(|report| vec![as_diagnostic(report)])?;
+        let extension = self.file.as_deref().and_then(Path::extension);
+        let is_python = extension.is_some_and(|it| it.eq_ignore_ascii_case("py"));
+        let needs_engine = is_python && self.runtime.as_deref() != Some("python");
+        let request = PatternRequest {
+            source_text,
+            pattern_id: self.id,
+            inputs: self.inputs,
+            result_schema: self.result_schema,
+            cwd: self.cwd,
+            timeout_ms: self.timeout_ms,
+            conversation: self.conversation,
+            labels: Label::from_clauses(self.labels.into_iter().map(Value::from).collect()),
+            above_ceiling: self.above_ceiling,
+            engine: self.engine.or(needs_engine.then(|| "python".to_owned())),
+            runtime: self.runtime,
+            source_file,
+        };
+        supervisor.run_pattern(request, caller)
+    }
+}
+
+/// The file's canonical path, and enough of it for the supervisor to refuse a larger one.
+fn read_source(path: &Path) -> Result<(PathBuf, String), Diagnostic> {
+    let read = || {
+        let text = io::read_to_string(File::open(path)?.take(MAX_SOURCE_BYTES as u64 + 1))?;
+        // A pipe has no canonical path, and no label.
+        io::Result::Ok((
+            path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+            text,
+        ))
+    };
+    read().map_err(|error| {
+        let message = format!("cannot read `{}`: {error}", path.display());
+        let fix = format!("name a UTF-8 file of at most {MAX_SOURCE_BYTES} bytes");
+        Diagnostic::refusal(Code::MalformedRequest, message, fix)
+    })
+}

@@ -1,0 +1,58 @@
+//! Other engines: programs that speak the protocol, each described by a manifest.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::protocol::VERSION;
+
+/// The directory, in the state directory, that holds one directory for each added engine.
+const ADDED: &str = "engines";
+const MANIFEST: &str = "engine.toml";
+
+/// Each one's name, manifest and script.
+const SHIPPED: [(&str, &str, &str); 1] = [(
+    "python",
+    include_str!("../../runtimes/python/engine.toml"),
+    include_str!("../../runtimes/python/engine.py"),
+)];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    version: u32,
+    command: Vec<String>,
+    /// A file beside the manifest, whose text becomes the command's last argument.
+    script: Option<PathBuf>,
+}
+
+/// The command line of the engine called `name`, if there is one. An added engine replaces a
+/// shipped one. Fails with what is wrong with its manifest.
+pub fn command(name: &str, state: &Path) -> Result<Option<Vec<OsString>>, String> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+    let directory = state.join(ADDED).join(name);
+    if !name.is_empty() && name.chars().all(is_plain) && directory.is_dir() {
+        let read = |file: &Path| fs::read_to_string(directory.join(file));
+        let text = read(MANIFEST.as_ref()).map_err(|error| format!("`{MANIFEST}`: {error}"))?;
+        return parse(&text, read).map(Some);
+    }
+    let shipped = SHIPPED.iter().find(|(shipped, ..)| *shipped == name);
+    (shipped.map(|(_, text, script)| parse(text, |_| Ok((*script).to_owned())))).transpose()
+}
+
+fn parse(text: &str, read: impl Fn(&Path) -> io::Result<String>) -> Result<Vec<OsString>, String> {
+    let manifest: Manifest = toml::from_str(text).map_err(|error| error.message().to_owned())?;
+    if manifest.version != VERSION {
+        return Err(format!("`version` must be {VERSION}"));
+    }
+    if manifest.command.is_empty() {
+        return Err("`command` is empty".to_owned());
+    }
+    let script = (manifest.script.as_deref())
+        .map(|file| read(file).map_err(|error| format!("`{}`: {error}", file.display())));
+    let arguments = manifest.command.into_iter().chain(script.transpose()?);
+    Ok(arguments.map(OsString::from).collect())
+}

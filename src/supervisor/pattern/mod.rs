@@ -1,0 +1,164 @@
+//! The `run_pattern` tool.
+
+mod answer;
+mod job;
+mod plan;
+mod sources;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::audit::Draft;
+use super::call::{Call, Stdin};
+use super::caller::Caller;
+use super::{Supervisor, internal};
+use crate::diagnostic::Diagnostic;
+use crate::gate::result::{PatternResponse, PatternStatus, Schema};
+use crate::label::Label;
+use crate::policy::{AboveCeiling, ReleaseChannel};
+use crate::sandbox::Program;
+use crate::store::Tool;
+use job::Stage;
+use plan::Plan;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PatternRequest {
+    /// TypeScript or TSX that imports from `commonfabric` and default-exports `pattern<Input>(fn)`.
+    pub source_text: Option<String>,
+    /// In place of `sourceText`, the id that an earlier response gave it.
+    pub pattern_id: Option<String>,
+    /// Anywhere in these, `{"$handle": "..."}` stands for a withheld value, and
+    /// `{"$file": "/workspace/x"}` for a file: parsed if it ends in `.json`, else text.
+    pub inputs: Option<Value>,
+    /// A JSON Schema that the result must pass. It also says what may be shown of a labelled one.
+    pub result_schema: Option<Value>,
+    /// Where relative imports and `$file` paths start. The default is `/workspace`.
+    pub cwd: Option<String>,
+    pub timeout_ms: Option<u64>,
+    /// One id for all the calls whose output one model sees.
+    pub conversation: Option<String>,
+    /// The label of the request itself.
+    #[serde(default)]
+    pub labels: Label,
+    pub above_ceiling: Option<AboveCeiling>,
+    /// The engine for another language, such as `python`.
+    pub engine: Option<String>,
+    /// A runtime, as for a command. An engine's name here means that engine.
+    pub runtime: Option<String>,
+    /// The canonical host path that `source_text` was read from, whose label the source takes.
+    #[serde(skip)]
+    pub source_file: Option<PathBuf>,
+}
+
+impl Supervisor {
+    pub fn run_pattern(
+        &self,
+        request: PatternRequest,
+        caller: Caller,
+    ) -> Result<PatternResponse, Vec<Diagnostic>> {
+        let site = self.site();
+        let plan = Plan::new(&request, &site, &self.store).map_err(|refusal| {
+            Draft::begin(&request.call(), &site, &self.store).commit_refusal(refusal)
+        })?;
+
+        // A run that is given a withheld value is withheld from its start. One that is not given
+        // it can still tell of a mistake in the source or the other inputs.
+        let mistake = match plan.has_withheld_input(&site.policy) {
+            true => Some(self.run_stage(&request, &plan, Stage::Check, &caller)?),
+            false => None,
+        };
+        let is_mistake = |it: &PatternResponse| {
+            matches!(
+                it.status,
+                PatternStatus::CompileError | PatternStatus::Error
+            )
+        };
+        let mut response = match mistake.filter(is_mistake) {
+            Some(mistake) => mistake,
+            None => self.run_stage(&request, &plan, Stage::Run, &caller)?,
+        };
+
+        // By what the caller was told, as whether it really compiled may be withheld.
+        if response.status != PatternStatus::CompileError {
+            let kept = self
+                .store
+                .keep_pattern(&plan.sources.text, &plan.source_label);
+            // The caller sent every other source, and so could work its hash out.
+            let is_unseen =
+                request.source_file.is_some() && response.status == PatternStatus::Withheld;
+            response.pattern_id = kept.map_err(internal).ok().filter(|_| !is_unseen);
+        }
+        Ok(response)
+    }
+
+    fn run_stage(
+        &self,
+        request: &PatternRequest,
+        plan: &Plan,
+        stage: Stage,
+        caller: &Caller,
+    ) -> Result<PatternResponse, Vec<Diagnostic>> {
+        let mut call = request.call();
+        call.program = plan.program.clone();
+        call.runtime.clone_from(&plan.runtime);
+        call.cwd.clone_from(&plan.cwd);
+        call.inherited = plan.labels(stage);
+        let schema = plan.schema.as_ref().filter(|_| stage == Stage::Run);
+        call.price =
+            (schema.and_then(Schema::bits)).map(|bits| (ReleaseChannel::Result, bits.into()));
+        if stage == Stage::Check {
+            call.description.insert_str(0, "check only:\n");
+        }
+        let mut caller = Caller {
+            remote: caller.remote.clone(),
+            ..Caller::default()
+        };
+        (call.stdin, caller.stdin) = job::feed(plan, stage, &self.store);
+        self.transact(&call, caller, |conclusion| {
+            answer::answer(conclusion, schema, plan.limits, &self.store)
+        })
+    }
+}
+
+impl PatternRequest {
+    fn call(&self) -> Call {
+        Call {
+            tool: Tool::Pattern,
+            description: self.description(),
+            program: Program::Engine,
+            cwd: self.cwd.clone(),
+            env: [("TZ".to_owned(), "UTC".to_owned())].into(),
+            timeout_ms: self.timeout_ms,
+            stdin: Stdin::Unset,
+            with: Vec::new(),
+            conversation: self.conversation.clone(),
+            labels: self.labels.clone(),
+            inherited: Vec::new(),
+            above_ceiling: self.above_ceiling,
+            runtime: self.runtime.clone(),
+            price: None,
+            may_change_files: false,
+        }
+    }
+
+    fn description(&self) -> String {
+        let fields = [
+            ("patternId", self.pattern_id.clone()),
+            ("engine", self.engine.clone()),
+            (
+                "resultSchema",
+                self.result_schema.as_ref().map(Value::to_string),
+            ),
+            ("inputs", self.inputs.as_ref().map(Value::to_string)),
+        ];
+        let fields = fields
+            .into_iter()
+            .filter_map(|(name, text)| Some(format!("{name}: {}", text?)));
+        let lines: Vec<_> = self.source_text.iter().cloned().chain(fields).collect();
+        lines.join("\n")
+    }
+}
