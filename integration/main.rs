@@ -1,7 +1,11 @@
 //! Black-box tests: each runs the real binary, in real containers.
 
 mod container;
+mod daemon;
+mod labels;
+mod landing;
 mod policy;
 mod policy_replay;
 mod policy_test;
+mod properties;
 mod support;

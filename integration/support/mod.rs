@@ -1,6 +1,7 @@
 //! A scratch workspace with a state directory, and ways to run flowlock on it.
 
 mod daemon;
+mod paused;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use daemon::Daemon;
+pub use daemon::{Daemon, Pending};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flowlock");
 

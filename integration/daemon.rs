@@ -1,0 +1,168 @@
+//! The socket: bad input, load, cancellation and shutdown.
+
+use std::os::unix::fs::PermissionsExt;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::support::{Daemon, Project, assert_withheld, codes, entries, stdout, wait_until};
+
+/// Sends a call, and waits until its command has begun.
+fn begin(project: &Project, daemon: &Daemon, script: &str) -> crate::support::Pending {
+    let request = json!({"command": format!("touch begun; {script}")}).to_string();
+    let pending = daemon.send("POST", "/v1/bash", request.as_bytes());
+    wait_until("the command begins", || {
+        !project
+            .host("find ../state/staging -name begun 2>/dev/null || true")
+            .is_empty()
+    });
+    pending
+}
+
+#[test]
+fn bad_input_gets_a_clear_error_and_runs_nothing() {
+    let project = Project::new();
+    let daemon = project.serve();
+    let with = |field: &str| format!(r#"{{"command": "touch ran", {field}}}"#);
+    let cases = [
+        ("{".into(), 400, "malformed-request"),
+        (r#"["touch ran"]"#.into(), 400, "malformed-request"),
+        (with(r#""lables": {}"#), 400, "malformed-request"),
+        (
+            with(r#""stdin": {"$handle": "x", "more": 1}"#),
+            400,
+            "malformed-request",
+        ),
+        (with(r#""env": {"A=B": "c"}"#), 400, "malformed-request"),
+        (with(r#""env": {"A": "\u0000"}"#), 400, "malformed-request"),
+        (with(r#""timeoutMs": 0"#), 400, "malformed-request"),
+        (
+            with(&format!(
+                r#""labels": {{"confidentiality": {}"#,
+                "[".repeat(9999)
+            )),
+            400,
+            "malformed-request",
+        ),
+        (
+            with(r#""cwd": "/workspace/../etc""#),
+            422,
+            "cwd-outside-mounts",
+        ),
+        (with(r#""with": ["../flowlock.db"]"#), 422, "unknown-handle"),
+        (with(r#""stdin": {"$handle": "0"}"#), 422, "unknown-handle"),
+        (
+            with(&format!(r#""stdin": "{}""#, "x".repeat(9 << 20))),
+            413,
+            "request-too-large",
+        ),
+        (
+            json!({"command": ":".repeat(200_000)}).to_string(),
+            413,
+            "request-too-large",
+        ),
+    ];
+    for (body, status, code) in cases {
+        let (answered, response) = daemon.send("POST", "/v1/bash", body.as_bytes()).answer();
+        assert_eq!(
+            (answered, codes(&response)),
+            (status, vec![code]),
+            "{body:.80}"
+        );
+        assert!(response["diagnostics"][0]["details"]["fix"].is_string());
+    }
+    assert_eq!(daemon.send("GET", "/v1/audit", b"").answer().0, 404);
+    assert_eq!(stdout(&daemon.bash("ls")), "");
+}
+
+#[test]
+fn the_socket_and_the_state_are_private() {
+    let project = Project::new().after("mkdir -m 755 ../state");
+    let daemon = project.serve();
+    let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(&daemon.socket), mode(&project.state)), (0o600, 0o700));
+}
+
+#[test]
+fn a_full_queue_says_busy_and_a_disconnect_cancels() {
+    let project = Project::new().with_policy("[limits]\nconcurrent = 1\nqueued = 0");
+    let daemon = project.serve();
+    let pending = begin(&project, &daemon, "sleep 100");
+    let (status, response) = daemon.post("/v1/bash", &json!({"command": "true"}));
+    assert_eq!((status, codes(&response)), (429, vec!["busy"]));
+    drop(pending);
+    wait_until("the call is cancelled", || {
+        daemon.post("/v1/bash", &json!({"command": "true"})).0 == 200
+    });
+    project.host("test ! -e begun");
+}
+
+#[test]
+fn sigterm_drains_and_leaves_nothing_behind() {
+    let project = Project::new();
+    let mut daemon = project.serve();
+    let pending = begin(&project, &daemon, "sleep 0.3; echo done");
+    assert!(daemon.stop().success());
+    assert_eq!(stdout(&pending.answer().1), "done\n");
+    assert!(project.workspace.join("begun").exists() && !daemon.socket.exists());
+    assert_eq!(entries(&project.state.join("staging")), 0);
+}
+
+#[test]
+fn a_killed_daemons_staging_is_cleared_by_the_next_start() {
+    let project = Project::new();
+    let mut daemon = project.serve();
+    let _pending = begin(&project, &daemon, "sleep 100");
+    daemon.signal(Signal::SIGKILL);
+    daemon.stop();
+    assert_eq!(stdout(&project.call(&[], "ls")), "");
+    assert_eq!(entries(&project.state.join("staging")), 0);
+}
+
+#[test]
+fn a_workspace_that_is_made_anew_is_seen() {
+    let project = Project::new();
+    let daemon = project.serve();
+    daemon.bash("true");
+    project.host("cd ..; mv workspace old; mkdir workspace; echo s3cret > workspace/.env");
+    assert_eq!(stdout(&daemon.bash("ls -A")), ".env\n");
+    assert_withheld(&daemon.bash("cat .env"));
+}
+
+#[test]
+fn sighup_reloads_for_later_calls_and_a_bad_file_changes_nothing() {
+    let project = Project::new().with_policy("").after("echo plan > notes");
+    let daemon = project.serve();
+    let running = begin(&project, &daemon, "sleep 1; cat notes");
+    let reload = |text: &str, outcome: &str| {
+        std::fs::write(project.path("policy.toml"), text).unwrap();
+        daemon.signal(Signal::SIGHUP);
+        wait_until("the reload is recorded", || {
+            let store = flowlock::store::Store::open(&project.state).unwrap();
+            store
+                .links_after(0, 99)
+                .unwrap()
+                .iter()
+                .any(|link| link.body.contains(outcome))
+        });
+    };
+    reload(
+        "version = 1\n[[source]]\nid = 'n'\npaths = ['/workspace/notes']\nconfidentiality = ['x']",
+        "policy-reloaded",
+    );
+    reload("version = 1\nmdoe = 'observe'", "policy-rejected");
+    assert_withheld(&daemon.bash("cat notes"));
+    assert_eq!(stdout(&running.answer().1), "plan\n");
+}
+
+#[test]
+fn a_repeated_setback_is_pointed_out() {
+    let project = Project::new().after("echo s3cret > .env");
+    let daemon = project.serve();
+    let call = |conversation: &str| {
+        daemon.call(json!({"command": "cat .env", "conversation": conversation}))
+    };
+    assert_eq!(codes(&call("a")), ["withheld"]);
+    assert_eq!(codes(&call("a")), ["withheld", "repeated-call"]);
+    assert_eq!(codes(&call("b")), ["withheld"]);
+}
