@@ -3,7 +3,7 @@
 //! Imports point down this list only:
 //!
 //! - front doors, which translate and do not decide: `cli`, `http`
-//! - the sequence of one call: `supervisor`
+//! - sequences: `operator` for what an operator does, over `supervisor` for one call
 //! - mechanisms, which report facts: `view`, `sandbox`, `pattern`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
 //! - the kernel, and the only `unsafe`: `sys`
@@ -14,6 +14,7 @@ pub mod gate;
 mod http;
 pub mod label;
 mod mark;
+mod operator;
 pub mod pattern;
 pub mod policy;
 mod sandbox;

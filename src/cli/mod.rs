@@ -1,11 +1,13 @@
 //! The command line.
 
+mod audit;
 mod options;
 mod pattern;
 mod policy;
 pub mod policy_file;
 mod run;
 mod serve;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,8 @@ enum Command {
     Pattern(pattern::Pattern),
     /// Take calls as HTTP on a Unix socket
     Serve(serve::Serve),
+    /// Find out what ran, why it was withheld, and whether anything left
+    Audit(audit::Audit),
     /// Write, check, test and explain policies
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => return run.run(),
         Command::Pattern(pattern) => return pattern.run(),
         Command::Serve(serve) => serve.run(),
+        Command::Audit(audit) => audit.run(),
         Command::Policy(policy) => policy.run(),
     };
     outcome.unwrap_or_else(|report| {

@@ -54,6 +54,9 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// Past this many, only trips that raise the label are kept.
+    pub const MOST_TRIPS: usize = 1000;
+
     pub fn new(policy: Arc<Policy>, above_ceiling: AboveCeiling) -> Self {
         let output = || Output {
             released: Excerpt::new(policy.limits.output_kib as usize * 1024),
@@ -83,7 +86,7 @@ impl Flow {
                 }
             }
         }
-        let has_room = self.trips.len() < MOST_TRIPS && !met.full().is_public();
+        let has_room = self.trips.len() < Self::MOST_TRIPS && !met.full().is_public();
         let key = || (trip.cause, trip.path.clone(), trip.rule.clone());
         if (has_room && self.known_trips.insert(key())) || grew {
             trip.label = met.full().clone();

@@ -1,6 +1,6 @@
 //! The audit log: records in order, each chained to the one before by a hash.
 
-use rusqlite::OptionalExtension;
+use rusqlite::{OptionalExtension, Params};
 use sha2::{Digest, Sha256};
 
 use super::{Record, Result, Store, Transaction};
@@ -50,13 +50,33 @@ impl Store {
         .exists([id])?)
     }
 
+    /// The number of the last record, or 0.
+    pub fn last_seq(&self) -> Result<i64> {
+        let connection = self.read();
+        let mut query = connection.prepare_cached("SELECT coalesce(max(seq), 0) FROM records")?;
+        Ok(query.query_row([], |row| row.get(0))?)
+    }
+
+    pub fn link(&self, seq: i64) -> Result<Option<Link>> {
+        Ok(self.links("WHERE seq = ?", [seq])?.pop())
+    }
+
     /// Up to `most` records that follow `seq`, oldest first.
     pub fn links_after(&self, seq: i64, most: u32) -> Result<Vec<Link>> {
+        self.links("WHERE seq > ? ORDER BY seq LIMIT ?", (seq, most))
+    }
+
+    /// The first two records whose ids start with `prefix`: enough to tell whether it names one.
+    pub fn links_named(&self, prefix: &str) -> Result<Vec<Link>> {
+        // Ids are hexadecimal, so `g` sorts after any ending.
+        self.links("WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", [prefix])
+    }
+
+    fn links(&self, condition: &str, parameters: impl Params) -> Result<Vec<Link>> {
         let connection = self.read();
-        let mut query = connection.prepare_cached(
-            "SELECT seq, body, hash FROM records WHERE seq > ? ORDER BY seq LIMIT ?",
-        )?;
-        let links = query.query_map((seq, most), |row| {
+        let mut query = connection
+            .prepare_cached(&format!("SELECT seq, body, hash FROM records {condition}"))?;
+        let links = query.query_map(parameters, |row| {
             let (seq, body, hash) = row.try_into()?;
             Ok(Link { seq, body, hash })
         })?;

@@ -2,6 +2,7 @@
 //!
 //! It is private to its owner, and any number of flowlock processes may share it.
 
+mod conceal;
 mod conversations;
 mod handles;
 mod labels;
@@ -9,7 +10,12 @@ mod locks;
 mod log;
 mod patterns;
 mod record;
+mod retention;
 mod schema;
+mod search;
+mod summary;
+mod terms;
+mod verify;
 
 use std::fs;
 use std::io;
@@ -25,6 +31,11 @@ pub use locks::Lock;
 pub use log::Link;
 pub use patterns::StoredPattern;
 pub use record::{ChangedFile, Event, Execution, Files, Outcome, PolicyRef, Record, Run, Tool};
+pub use retention::Expired;
+pub use search::{Order, Query, Search};
+pub use summary::Fate;
+pub use terms::Term;
+pub use verify::{Finding, Verification};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

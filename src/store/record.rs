@@ -104,6 +104,9 @@ pub struct Run {
     /// The final label.
     pub label: Label,
     pub history: History,
+    /// The label of all that the caller was shown.
+    #[serde(default, skip_serializing_if = "Label::is_public")]
+    pub disclosed: Label,
     pub trips: Vec<Trip>,
     pub verdicts: Vec<Verdict>,
     pub ending: Ending,

@@ -65,6 +65,7 @@ impl<'a> Draft<'a> {
             let run = Run {
                 label: flow.history().full().clone(),
                 history: flow.history().clone(),
+                disclosed: answer.disclosed,
                 trips: flow.trips().to_vec(),
                 verdicts: answer.verdicts,
                 ending,

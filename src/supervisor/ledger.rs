@@ -7,7 +7,7 @@ use crate::mark::{Cursor, LabelNews, Pin};
 use crate::store::Store;
 use crate::view::Ledger;
 
-pub(super) struct StoreLedger(pub Arc<Store>);
+pub(crate) struct StoreLedger(pub Arc<Store>);
 
 impl Ledger for StoreLedger {
     fn news(&self, since: Cursor) -> io::Result<LabelNews> {

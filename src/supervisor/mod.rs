@@ -34,9 +34,13 @@ use crate::store::{Event, PolicyRef, Record, Store};
 use crate::view::Mount;
 pub use bash::{BashRequest, Input};
 pub use caller::{Caller, Remote};
+pub(crate) use ledger::StoreLedger;
 pub use pattern::PatternRequest;
 use queue::Queue;
+pub(crate) use recovery::recover;
+pub(crate) use settle::{PATIENCE, store_labels};
 use site::Site;
+pub(crate) use tracker::passage;
 
 /// The version and commit of this build.
 pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("FLOWLOCK_COMMIT"));

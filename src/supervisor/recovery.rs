@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::store::{Event, Record, Store};
 use crate::view::{Staging, undo_interrupted};
 
-pub(super) fn recover(store: &Store) -> io::Result<()> {
+pub(crate) fn recover(store: &Store) -> io::Result<()> {
     let abandoned = Staging::abandoned(&store.staging())?;
     if abandoned.is_empty() {
         return Ok(());

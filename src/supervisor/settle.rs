@@ -17,7 +17,7 @@ use crate::view::{ChangeKind, HeldFiles, Hold, Landing, LandingLabels, Plan, Rul
 use crate::view::{Staging, TooLarge, Watch};
 
 /// How long a landing that brings labels waits for running calls, which would have to take them.
-const PATIENCE: Duration = Duration::from_millis(300);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(300);
 const MOST_CHANGES_RECORDED: usize = 1000;
 const MOST_PATHS_NAMED: usize = 5;
 
@@ -155,7 +155,7 @@ impl Settlement<'_> {
     }
 }
 
-pub(super) fn store_labels(store: &Store, labels: &LandingLabels) -> io::Result<()> {
+pub(crate) fn store_labels(store: &Store, labels: &LandingLabels) -> io::Result<()> {
     if labels.vacant.is_empty() && labels.labels.is_empty() {
         return Ok(());
     }

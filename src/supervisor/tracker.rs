@@ -136,7 +136,7 @@ impl Tripwire for Tracker {
     }
 }
 
-pub(super) fn passage(treatment: AboveCeiling) -> Passage {
+pub(crate) fn passage(treatment: AboveCeiling) -> Passage {
     match treatment {
         AboveCeiling::Track => Passage::Open,
         AboveCeiling::Refuse => Passage::Refused,

@@ -1,0 +1,101 @@
+//! What a record comes to, in the few words by which it is listed and counted.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Execution, Outcome, Run};
+use crate::gate::{Decision, FilesOutcome, Stream, Trip, Verdict};
+use crate::label::Label;
+use crate::policy::Sink;
+
+/// What became of a call, from its caller's side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Released,
+    WouldWithhold,
+    Withheld,
+    Sealed,
+    OnBudget,
+    Refused,
+}
+
+impl std::fmt::Display for Fate {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Execution {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.outcome {
+            Outcome::Ran(run) => Some(run),
+            Outcome::Refused { .. } => None,
+        }
+    }
+
+    pub fn fate(&self) -> Fate {
+        self.run().map_or(Fate::Refused, Run::fate)
+    }
+}
+
+impl Run {
+    pub fn fate(&self) -> Fate {
+        let fates = self.seen_verdicts().map(|verdict| match verdict.decision {
+            Decision::Released => Fate::Released,
+            Decision::WouldWithhold => Fate::WouldWithhold,
+            Decision::Withheld => Fate::Withheld,
+            Decision::Sealed => Fate::Sealed,
+            Decision::OnBudget => Fate::OnBudget,
+        });
+        fates.max().unwrap_or(Fate::Released)
+    }
+
+    /// Whether anything was kept from the caller.
+    pub fn was_withheld(&self) -> bool {
+        matches!(self.fate(), Fate::Withheld | Fate::Sealed | Fate::OnBudget)
+    }
+
+    pub fn holds_files(&self) -> bool {
+        matches!(self.files.outcome, FilesOutcome::Held { .. })
+    }
+
+    pub fn verdict(&self, sink: Sink) -> Option<&Verdict> {
+        self.verdicts.iter().find(|verdict| verdict.sink == sink)
+    }
+
+    /// The index of the trip that took the label to `stage`.
+    pub fn trip_to(&self, stage: usize) -> Option<usize> {
+        self.trips.iter().position(|trip| trip.stage >= stage)
+    }
+
+    /// How much of a stream had been written when the label reached `stage`, if it ever did.
+    pub fn written_before(&self, stream: Stream, stage: Option<usize>) -> u64 {
+        let trip: Option<&Trip> = stage.and_then(|stage| self.trips.get(self.trip_to(stage)?));
+        match stream {
+            Stream::Stdout => trip.map_or(self.stdout_bytes, |trip| trip.stdout_offset),
+            Stream::Stderr => trip.map_or(self.stderr_bytes, |trip| trip.stderr_offset),
+        }
+    }
+
+    /// How much of a stream had been written when the label crossed that stream's ceiling.
+    pub fn written_below_ceiling(&self, stream: Stream) -> u64 {
+        let verdict = self.verdict(stream.sink());
+        self.written_before(stream, verdict.and_then(|verdict| verdict.crossing))
+    }
+
+    fn seen_verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        (self.verdicts.iter()).filter(|verdict| verdict.sink != Sink::Workspace)
+    }
+}
+
+impl Event {
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.details.get(key)?.as_str()
+    }
+
+    /// The label of the data that the event concerns.
+    pub fn label(&self) -> Label {
+        let label = self.details.get("label").map(Label::deserialize);
+        label.and_then(Result::ok).unwrap_or_default()
+    }
+}

@@ -1,0 +1,102 @@
+//! The words under which the search index files a record.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::{Execution, Fate, Record};
+use crate::label::{Atom, Clause, Label};
+use crate::policy::Mode;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(pub(super) String);
+
+impl Term {
+    pub fn fate(fate: Fate) -> Self {
+        Self(format!("fate {fate}"))
+    }
+
+    pub fn held() -> Self {
+        Self("held".into())
+    }
+
+    pub fn conversation(id: &str) -> Self {
+        Self(format!("conversation {id}"))
+    }
+
+    pub fn runtime(name: &str) -> Self {
+        Self(format!("runtime {name}"))
+    }
+
+    /// The label holds this atom, or an atom of this type.
+    pub fn label(atom: &Atom) -> Self {
+        Self(format!("label {}", atom.value()))
+    }
+
+    /// A labelled read, or a change, at or beneath this path.
+    pub fn path(path: &Path) -> Self {
+        Self(format!("path {}", path.display()))
+    }
+
+    /// The call showed its conversation data with this clause.
+    pub fn shown(conversation: &str, clause: &Clause) -> Self {
+        Self(format!("shown {} {conversation}", clause.to_value()))
+    }
+
+    /// The call ran in mode `disabled`.
+    pub fn untracked() -> Self {
+        Self("untracked".into())
+    }
+
+    /// An event that concerns this call.
+    pub fn about(execution: &str) -> Self {
+        Self(format!("about {execution}"))
+    }
+
+    pub fn of_label(label: &Label) -> impl Iterator<Item = Self> {
+        let atoms = label.iter().flat_map(Clause::alternatives);
+        atoms.flat_map(|atom| {
+            let kind = atom.kind().map(|kind| Atom::new(&kind.into()));
+            [Self::label(atom)]
+                .into_iter()
+                .chain(kind.as_ref().map(Self::label))
+        })
+    }
+}
+
+impl Record {
+    /// Ask a concealed record, or a search could test a guess at a withheld name.
+    pub(super) fn terms(&self) -> BTreeSet<Term> {
+        match self {
+            Self::Execution(call) => terms_of_call(call),
+            Self::Event(event) => Term::of_label(&event.label())
+                .chain(event.text("execution").map(Term::about))
+                .collect(),
+        }
+    }
+
+    pub fn time_ms(&self) -> i64 {
+        match self {
+            Self::Execution(call) => call.time_ms,
+            Self::Event(event) => event.time_ms,
+        }
+    }
+}
+
+fn terms_of_call(call: &Execution) -> BTreeSet<Term> {
+    let mut terms = BTreeSet::from([Term::fate(call.fate()), Term::runtime(&call.runtime)]);
+    terms.extend(call.conversation.as_deref().map(Term::conversation));
+    let Some(run) = call.run() else {
+        return terms;
+    };
+    terms.extend(run.holds_files().then(Term::held));
+    terms.extend((call.policy.mode == Mode::Disabled).then(Term::untracked));
+    terms.extend(Term::of_label(&run.label));
+    if let Some(conversation) = &call.conversation {
+        terms.extend((run.disclosed.iter()).map(|clause| Term::shown(conversation, clause)));
+    }
+    let read = run.trips.iter().filter_map(|trip| trip.path.as_ref());
+    for path in read.chain(run.files.changes.iter().map(|change| &change.path)) {
+        terms.extend(Path::new(path).ancestors().map(Term::path));
+    }
+    terms
+}
