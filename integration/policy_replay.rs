@@ -1,6 +1,6 @@
 //! `flowlock policy replay`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::policy::{expect, json_of, policy};
 use crate::support::Project;
@@ -180,4 +180,32 @@ fn a_missing_log_is_an_error_and_is_not_created() {
         &["no audit log"],
     );
     assert!(!project.state.exists());
+}
+
+#[test]
+fn a_sealed_result_depends_on_its_exchange_rule() {
+    let sealing = rules(
+        "[[exchange]]\nid = 'r'\nappliesTo = 'internal'\npreCondition.integrity = [{}]\npost.dropClause = true",
+    );
+    let project = project(&sealing);
+    let source = "import { pattern } from 'commonfabric'; export default pattern<{ a: string }>(({ a }) => a.length);";
+    let daemon = project.serve();
+    for path in ["/workspace/notes/a", "/workspace/.env"] {
+        let inputs = json!({"a": {"$file": path}});
+        let request =
+            json!({"sourceText": source, "inputs": inputs, "resultSchema": {"type": "number"}});
+        assert_eq!(daemon.post("/v1/run_pattern", &request).0, 200);
+    }
+    let ends = |rules: &str| -> Vec<_> {
+        let changes = replay(&project, rules).into_iter();
+        changes
+            .map(|change| change.rsplit_once("| model | ").unwrap().1.to_owned())
+            .collect()
+    };
+    assert_eq!(ends(&sealing), [""; 0]);
+    assert_eq!(ends(&rules("")), ["withheld"]);
+    assert_eq!(
+        ends(&sealing.replace("appliesTo = 'internal'", "appliesTo.var = 'x'")),
+        ["unknown"]
+    );
 }

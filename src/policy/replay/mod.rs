@@ -206,21 +206,16 @@ impl<'a> Replay<'a> {
         if past.avoids_crossing && before == Fate::Released && sink != Sink::Workspace {
             return unknown("it would be refused or masked a read, and so run differently");
         }
-        if past.is_pattern && sink == Sink::Model && may_release_result(new, known) {
-            let then = past
-                .met
-                .iter()
-                .fold(Label::default(), |label, (_, met)| label.join(met));
-            let as_then = |old: &Policy| {
-                old.mode.enforces()
-                    && !old.judge(sink, &then).fits
-                    && may_release_result(old, &then)
-            };
-            return match old.is_some_and(as_then) {
-                true => (before, reason),
-                false => {
-                    unknown("sealing or a budget may release it, depending on its result schema")
-                }
+        if past.is_pattern && sink == Sink::Model {
+            let ways = Ways::of(new, known);
+            let then = (past.met.iter()).fold(Label::default(), |label, (_, met)| label.join(met));
+            let was_tried = |old: &Policy| before != Fate::Released && Ways::of(old, &then) == ways;
+            return if ways == Ways::default() {
+                (Fate::Withheld, reason)
+            } else if before == Fate::Sealed && ways.sealing || old.is_some_and(was_tried) {
+                (before, reason)
+            } else {
+                unknown("sealing or a budget may release it, depending on its result schema")
             };
         }
         match past
@@ -268,11 +263,21 @@ impl<'a> Replay<'a> {
     }
 }
 
-fn may_release_result(policy: &Policy, label: &Label) -> bool {
-    let mut releases = policy
-        .releases
-        .iter()
-        .filter(|release| release.channel == ReleaseChannel::Result);
-    policy.judge_with(Sink::Model, label, &[sealed()]).fits
-        || releases.any(|release| policy.release_admits(release, label))
+/// How a pattern's result above the ceiling might still get out.
+#[derive(Default, PartialEq)]
+struct Ways {
+    sealing: bool,
+    budgets: Vec<u32>,
+}
+
+impl Ways {
+    fn of(policy: &Policy, label: &Label) -> Self {
+        let releases = (policy.releases.iter())
+            .filter(|release| release.channel == ReleaseChannel::Result)
+            .filter(|release| policy.release_admits(release, label));
+        Self {
+            sealing: policy.judge_with(Sink::Model, label, &[sealed()]).fits,
+            budgets: releases.map(|release| release.bits).collect(),
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use miette::{Context, IntoDiagnostic, Result};
-use serde_json::{Value, json};
+use serde_json::{Value, from_value, json};
 
 use crate::cli::policy::walk::{cannot, walk};
 use crate::gate::{FilesOutcome, HoldReason};
@@ -81,9 +81,11 @@ fn observe(case: &LiveCase, policy: &Policy, secret: &str) -> Result<Observation
 }
 
 fn call(supervisor: &Supervisor, request: Value) -> serde_json::Result<Value> {
-    let answer = supervisor
-        .bash(serde_json::from_value(request)?, Caller::default())
-        .map(|response| json!(response));
+    let caller = Caller::default();
+    let answer = match request.get("sourceText") {
+        Some(_) => (supervisor.run_pattern(from_value(request)?, caller)).map(|reply| json!(reply)),
+        None => (supervisor.bash(from_value(request)?, caller)).map(|reply| json!(reply)),
+    };
     Ok(answer.unwrap_or_else(|diagnostics| json!({ "diagnostics": diagnostics })))
 }
 
