@@ -4,6 +4,8 @@ mod container;
 mod daemon;
 mod labels;
 mod landing;
+mod pattern;
+mod pattern_flows;
 mod policy;
 mod policy_replay;
 mod policy_test;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub use crate::gate::result::Outcome;
 
@@ -24,7 +25,7 @@ pub struct Job {
     /// The sources of the stored patterns that may be imported, by id.
     pub patterns: BTreeMap<String, String>,
     /// The inputs, with `null` wherever a reference goes.
-    pub inputs: Value,
+    pub inputs: Box<RawValue>,
     pub references: Vec<Reference>,
     /// Stop once the source has compiled and the inputs have been checked.
     pub check_only: bool,

@@ -15,7 +15,7 @@ use oxc::syntax::module_record::{
 use oxc::transformer::{JsxOptions, JsxRuntime, TransformOptions, Transformer};
 use serde::Serialize;
 
-use super::library::Bindings;
+use super::library::{Bindings, looks_like_a_type};
 use super::problem::Problem;
 use super::rewrite::{HOOKS, rewrite};
 use super::types::{Declaration, Type};
@@ -25,8 +25,15 @@ pub struct Compiled {
     /// An error here matters only if the module is imported for more than its types.
     pub script: Result<Script, Problem>,
     pub table: TypeTable,
-    /// Each import specifier, and where it first appears.
-    pub specifiers: BTreeMap<String, u32>,
+    pub requests: BTreeMap<String, Request>,
+}
+
+/// A module's use of one import specifier.
+pub struct Request {
+    /// Where it first appears.
+    pub offset: u32,
+    /// Whether it names anything but types, used or not.
+    pub wants_values: bool,
 }
 
 #[derive(Clone)]
@@ -80,18 +87,11 @@ pub fn compile(module: &str, source: &str) -> Result<Compiled, Problem> {
     let declared = declared::collect(module, program, scoping, &library);
     let script = rewrite(program, &library, declared.insertions)
         .and_then(|rewritten| strip_types(&rewritten, program.source_type));
-    let specifiers = record
-        .requested_modules
-        .iter()
-        .map(|(specifier, requests)| {
-            let offset = requests.first().map_or(0, |request| request.span.start);
-            (specifier.to_string(), offset)
-        });
     let stars = record.star_export_entries.iter();
     let stars = stars.filter_map(|entry| entry.module_request.as_ref());
     Ok(Compiled {
         script,
-        specifiers: specifiers.collect(),
+        requests: requests(record),
         table: TypeTable {
             declarations: declared.declarations,
             signatures: declared.signatures,
@@ -168,6 +168,25 @@ fn print(program: &Program<'_>, path: &Path) -> Script {
         imports: imports.collect(),
         lines,
     }
+}
+
+fn requests(record: &ModuleRecord<'_>) -> BTreeMap<String, Request> {
+    let requests = record.requested_modules.iter().map(|(specifier, uses)| {
+        let request = Request {
+            offset: uses.first().map_or(0, |first| first.span.start),
+            wants_values: false,
+        };
+        (specifier.to_string(), request)
+    });
+    let mut requests: BTreeMap<_, _> = requests.collect();
+    for entry in record.import_entries.iter().filter(|entry| !entry.is_type) {
+        if let Some(request) = requests.get_mut(entry.module_request.name.as_str()) {
+            let name = &entry.import_name;
+            request.wants_values |=
+                !matches!(name, ImportImportName::Name(it) if looks_like_a_type(&it.name));
+        }
+    }
+    requests
 }
 
 fn imports(record: &ModuleRecord<'_>) -> BTreeMap<String, Origin> {

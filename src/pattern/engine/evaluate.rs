@@ -86,12 +86,8 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
     let driver: Object = Module::import(ctx, DRIVER)?.finish()?;
     let step = |name: &str| driver.get::<_, Function>(name);
     let positions: Vec<_> = job.references.iter().map(|it| &it.at).collect();
-    let setting = serde_json::json!({
-        "tables": program.tables,
-        "inputs": job.inputs,
-        "positions": positions,
-    });
-    step("prepare")?.call::<_, ()>((setting.to_string(),))?;
+    let setting = serde_json::json!({ "tables": program.tables, "positions": positions });
+    step("prepare")?.call::<_, ()>((setting.to_string(), job.inputs.get()))?;
 
     // Few patterns need it, and every one would pay for parsing it.
     let mut sources = program.scripts.values().map(|script| &script.code);

@@ -107,6 +107,6 @@ impl<'s> Bindings<'s> {
 }
 
 /// Types such as `Default` and `VNode` are often imported without the `type` keyword.
-fn looks_like_a_type(name: &str) -> bool {
+pub fn looks_like_a_type(name: &str) -> bool {
     name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase)
 }

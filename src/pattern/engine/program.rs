@@ -34,15 +34,15 @@ impl Program {
             let render = |problem: Problem| problem.render(file_name(&name), source);
             let mut compiled = compile(&name, source).map_err(render)?;
             let mut script = compiled.script.map_err(render);
-            for (specifier, offset) in compiled.specifiers {
+            for (specifier, request) in compiled.requests {
                 let is_run = script.iter().any(|it| it.imports.contains(&specifier));
                 let refusal = |reason| {
                     let message = format!("cannot import `{specifier}`: {reason}");
-                    render(Problem::at(offset, message))
+                    render(Problem::at(request.offset, message))
                 };
                 let target = match resolve(job, &name, &specifier) {
                     Some(target) => target,
-                    None if is_run => {
+                    None if is_run || request.wants_values => {
                         script = Err(refusal(UNKNOWN_MODULE.to_owned()));
                         continue;
                     }

@@ -19,7 +19,7 @@ fn job(body: &str, inputs: Value) -> Job {
         source: format!("{IMPORTS}{body}"),
         directory: "/nonexistent".to_owned(),
         patterns: BTreeMap::new(),
-        inputs,
+        inputs: serde_json::value::to_raw_value(&inputs).unwrap(),
         references: Vec::new(),
         check_only: false,
         limits: Limits {

@@ -6,8 +6,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::gate::FilesOutcome;
 use crate::gate::result::{Case, MAX_ENVELOPE_BYTES, Outcome, PatternResponse, Schema};
+use crate::gate::{FilesOutcome, Status};
 use crate::pattern::protocol::Limits;
 use crate::policy::Sink;
 use crate::store::{Handle, HandleKind, Store, random_id};
@@ -91,6 +91,12 @@ fn outcome(
     }
     if ending.out_of_memory {
         return Outcome::error("the pattern ran out of memory");
+    }
+    // The engine dies of these two when its stack overflows, and has said so beforehand.
+    if let Status::Signalled(signal) = ending.status
+        && ![libc::SIGSEGV, libc::SIGABRT].contains(&signal)
+    {
+        return Outcome::error(&format!("the pattern was ended by signal {signal}"));
     }
     let [stdout, stderr] = &tracked.taps;
     let Some(output) = stdout

@@ -17,8 +17,8 @@ use super::caller::Caller;
 use super::{Supervisor, internal};
 use crate::diagnostic::Diagnostic;
 use crate::gate::result::{PatternResponse, PatternStatus, Schema};
-use crate::label::Label;
-use crate::policy::{AboveCeiling, ReleaseChannel};
+use crate::label::{History, Label};
+use crate::policy::{AboveCeiling, Policy, ReleaseChannel, Sink};
 use crate::sandbox::Program;
 use crate::store::Tool;
 use job::Stage;
@@ -67,7 +67,10 @@ impl Supervisor {
 
         // A run that is given a withheld value is withheld from its start. One that is not given
         // it can still tell of a mistake in the source or the other inputs.
-        let mistake = match plan.has_withheld_input(&site.policy) {
+        let mistake = match plan
+            .handles()
+            .any(|it| is_withheld(&it.history, &site.policy))
+        {
             true => Some(self.run_stage(&request, &plan, Stage::Check, &caller)?),
             false => None,
         };
@@ -82,15 +85,15 @@ impl Supervisor {
             None => self.run_stage(&request, &plan, Stage::Run, &caller)?,
         };
 
-        // By what the caller was told, as whether it really compiled may be withheld.
-        if response.status != PatternStatus::CompileError {
+        // Whether it really compiled may be withheld, so this goes by what the caller was told.
+        // The hash of a file that the caller may not see would let it test a guess.
+        let is_unseen =
+            request.source_file.is_some() && is_withheld(&plan.source_label, &site.policy);
+        if response.status != PatternStatus::CompileError && !is_unseen {
             let kept = self
                 .store
                 .keep_pattern(&plan.sources.text, &plan.source_label);
-            // The caller sent every other source, and so could work its hash out.
-            let is_unseen =
-                request.source_file.is_some() && response.status == PatternStatus::Withheld;
-            response.pattern_id = kept.map_err(internal).ok().filter(|_| !is_unseen);
+            response.pattern_id = kept.map_err(internal).ok();
         }
         Ok(response)
     }
@@ -122,6 +125,12 @@ impl Supervisor {
             answer::answer(conclusion, schema, plan.limits, &self.store)
         })
     }
+}
+
+/// The first stage that crosses decides this, and that stage is shown.
+fn is_withheld(history: &History, policy: &Policy) -> bool {
+    let crosses = |label| !policy.judge(Sink::Model, label).fits;
+    policy.mode.enforces() && history.stages().iter().any(crosses)
 }
 
 impl PatternRequest {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::PatternRequest;
@@ -14,7 +15,6 @@ use crate::gate::result::{MAX_DEPTH, MAX_ENVELOPE_BYTES, Schema, depth, shorten}
 use crate::label::{History, printable};
 use crate::pattern::manifest;
 use crate::pattern::protocol::Limits;
-use crate::policy::{Policy, Sink};
 use crate::sandbox::Program;
 use crate::store::{Handle, Store};
 use crate::supervisor::admit::{data_handle, handle_label, quoted};
@@ -33,7 +33,7 @@ pub(super) struct Plan {
     /// What the source is stored with.
     pub source_label: History,
     /// With `null` in the place of each reference.
-    pub inputs: Value,
+    pub inputs: Box<RawValue>,
     /// The keys that lead to each reference, and what it refers to.
     pub references: Vec<(Vec<Value>, Referent)>,
     pub schema: Option<Schema>,
@@ -84,7 +84,7 @@ impl Plan {
         Ok(Self {
             sources,
             source_label,
-            inputs,
+            inputs: to_raw_value(&inputs).map_err(internal)?,
             references: search.found,
             schema,
             program,
@@ -99,12 +99,6 @@ impl Plan {
                 memory_bytes: MEMORY_BYTES,
             },
         })
-    }
-
-    /// True exactly when a handle's shown label is above the ceiling.
-    pub fn has_withheld_input(&self, policy: &Policy) -> bool {
-        let mut stages = self.handles().flat_map(|handle| handle.history.stages());
-        policy.mode.enforces() && stages.any(|label| !policy.judge(Sink::Model, label).fits)
     }
 
     /// What a stage starts with, besides the labels of the request and the conversation.

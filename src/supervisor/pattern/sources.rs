@@ -17,6 +17,7 @@ use crate::supervisor::tracker::trip;
 
 /// Past this many, the engine reports the next import as missing.
 const MOST_IMPORTS: usize = 32;
+const ID_LENGTH: usize = 64;
 
 pub(super) struct Sources {
     pub text: String,
@@ -86,8 +87,11 @@ impl Sources {
 
 /// Found by their spelling alone, as a source is parsed only inside the sandbox.
 fn ids_in(source: &str) -> Vec<String> {
-    let id = |rest: &str| rest.chars().take_while(char::is_ascii_hexdigit).collect();
-    source.split(STORED_PREFIX).skip(1).map(id).collect()
+    let ids = source
+        .split(STORED_PREFIX)
+        .skip(1)
+        .filter_map(|rest| rest.get(..ID_LENGTH));
+    ids.map(str::to_owned).collect()
 }
 
 fn stored_label(history: History) -> (Trip, History) {

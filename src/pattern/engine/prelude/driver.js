@@ -13,9 +13,9 @@ let setting;
 /** @type {NonNullable<ReturnType<typeof definitionOf>>} */
 let root;
 
-/** @param {string} json */
-export function prepare(json) {
-  setting = JSON.parse(json);
+/** @param {string} json @param {string} inputs */
+export function prepare(json, inputs) {
+  setting = { ...JSON.parse(json), inputs: JSON.parse(inputs) };
   for (const [module, table] of Object.entries(setting.tables)) tables.set(module, table);
   setting.positions.forEach((_, index) => place(index, UNREAD));
   Object.defineProperty(globalThis, "__flowlock", { value: Object.freeze(hooks) });

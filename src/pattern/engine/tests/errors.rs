@@ -41,7 +41,7 @@ fn an_import_that_is_not_there_is_named() {
             "`fetchData`",
         ),
         ("export { hooks } from 'commonfabric';", "`hooks`"),
-        ("import fs from 'node:fs'; fs.x;", "`node:fs`"),
+        ("import fs from 'node:fs';", "`node:fs`"),
         ("import './cells.js';", "`./cells.js`"),
         ("import p from 'cf:pattern:00'; p;", "`cf:pattern:00`"),
         ("import('std');", "`import()`"),
