@@ -30,6 +30,7 @@ pub enum Code {
     TimedOut,
     OutOfMemory,
     ProcessesEnded,
+    EgressDenied,
     RepeatedCall,
     // About a request.
     MalformedRequest,
@@ -40,6 +41,8 @@ pub enum Code {
     UnknownHandle,
     ExpiredHandle,
     WrongHandle,
+    UnknownJob,
+    JobEnded,
     UnknownPattern,
     ConversationRequired,
     MountUnlabelled,

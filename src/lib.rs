@@ -4,12 +4,13 @@
 //!
 //! - front doors, which translate and do not decide: `cli`, `http`
 //! - sequences: `operator` for what an operator does, over `supervisor` for one call
-//! - mechanisms, which report facts: `view`, `sandbox`, `pattern`, `store`
+//! - mechanisms, which report facts: `view`, `sandbox`, `pattern`, `egress`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
 //! - the kernel, and the only `unsafe`: `sys`
 
 pub mod cli;
 pub mod diagnostic;
+mod egress;
 pub mod gate;
 mod http;
 pub mod label;

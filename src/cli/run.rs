@@ -81,6 +81,7 @@ impl Run {
                     remote: Some(remote),
                     listener: (!self.json).then(|| Box::new(print_released) as _),
                     stdin: Some(Box::new(io::stdin())),
+                    ..Caller::default()
                 };
                 supervisor.exec(self.argv.clone(), self.request(), caller)
             });
@@ -110,6 +111,7 @@ impl Run {
             labels: Label::from_clauses(self.labels.iter().map(|atom| json!(atom)).collect()),
             above_ceiling: self.above_ceiling,
             runtime: self.runtime.clone(),
+            ..BashRequest::default()
         }
     }
 

@@ -34,6 +34,7 @@ impl Serve {
         let served = runtime.block_on(self.serve(supervisor.clone()));
         // Waits for cancelled calls too, which still have their records to write.
         drop(runtime);
+        supervisor.cancel_jobs();
         (served.into_diagnostic())
             .wrap_err_with(|| format!("cannot serve on `{}`", self.socket.display()))?;
         Ok(ExitCode::SUCCESS)

@@ -36,6 +36,10 @@ pub enum Cause {
     Open,
     Lookup,
     List,
+    /// A host replied.
+    Network,
+    /// From an execution with which it shares a loopback.
+    Job,
     /// A labelled entry came into reach while the command ran.
     Appeared,
     /// The runtime cannot see reads, and a labelled entry was within reach.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::excerpt::Excerpt;
 use super::facts::{Cause, Stream, Trip};
+use super::traffic::Traffic;
 use crate::label::{History, Label};
 use crate::policy::{AboveCeiling, Policy, Sink};
 
@@ -41,7 +42,7 @@ pub(super) struct Output {
 pub struct Flow {
     pub(super) policy: Arc<Policy>,
     above_ceiling: AboveCeiling,
-    history: History,
+    pub(super) history: History,
     /// For each sink that the label has crossed, the first stage that did not fit. A crossing is
     /// final, even if an exchange rule would admit a later stage.
     crossings: Vec<(Sink, usize)>,
@@ -49,6 +50,7 @@ pub struct Flow {
     known_trips: HashSet<(Cause, Option<String>, String)>,
     /// The first few public paths that the command was kept from, with their rules.
     pub(super) veiled: BTreeMap<String, (String, AboveCeiling)>,
+    pub(super) traffic: Traffic,
     stdout: Output,
     stderr: Output,
 }
@@ -72,6 +74,7 @@ impl Flow {
             trips: Vec::new(),
             known_trips: HashSet::new(),
             veiled: BTreeMap::new(),
+            traffic: Traffic::default(),
         }
     }
 

@@ -74,7 +74,8 @@ impl Flow {
         let veiled = self.veiled_notes();
         let ended = ending.left_processes.then(|| {
             let message = "processes that the command left running were ended";
-            Diagnostic::info(Code::ProcessesEnded, message)
+            let fix = "to keep a server running, start it as a background job";
+            Diagnostic::info(Code::ProcessesEnded, message).with("fix", fix)
         });
         veiled.chain(ended).chain(self.files_note(files)).collect()
     }
@@ -152,6 +153,8 @@ fn event(trip: &Trip) -> String {
         Cause::Open => format!("the command read `{path}`, which carries"),
         Cause::Lookup => format!("the command looked up a name in `{path}` that carries"),
         Cause::List => format!("the command listed `{path}`, where a name carries"),
+        Cause::Network => "a host replied with data that carries".into(),
+        Cause::Job => "it shared a loopback with a job or call that carries".into(),
         Cause::Appeared => "a file came into the command's reach that carries".into(),
         Cause::Failure => "flowlock lost track of it and assumed".into(),
     }
@@ -168,6 +171,10 @@ fn advice(trip: &Trip, is_unreadable: bool) -> &'static str {
         Cause::Request => "retry without `labels`, or widen `sinks.model.ceiling`",
         Cause::Handle => "retry without the handle, or pass this call's handles on in turn",
         Cause::Pattern => "send a source of your own as `sourceText`",
+        Cause::Network => "pass this call's handles on, or widen `sinks.model.ceiling`",
+        Cause::Job => {
+            "start the job again, with `aboveCeiling` set to `mask` for it and all that join it"
+        }
         Cause::Reach => "retry with `runtime` set to `tracked`",
     }
 }

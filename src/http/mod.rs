@@ -8,15 +8,15 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Json, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::supervisor::{Caller, Remote, Supervisor};
+use crate::supervisor::{BashRequest, Caller, Remote, Supervisor};
 pub use socket::Socket;
 
 pub const LARGEST_REQUEST: usize = 8 << 20;
@@ -27,6 +27,7 @@ pub fn router(supervisor: Arc<Supervisor>) -> Router {
     Router::new()
         .route("/v1/bash", post(bash))
         .route("/v1/run_pattern", post(run_pattern))
+        .route("/v1/jobs/{id}", get(poll_job).delete(end_job))
         .fallback(async || unknown_route(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || unknown_route(StatusCode::METHOD_NOT_ALLOWED))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
@@ -34,8 +35,27 @@ pub fn router(supervisor: Arc<Supervisor>) -> Router {
 }
 
 async fn bash(State(supervisor): State<Arc<Supervisor>>, body: Body) -> Result<Response, Refusal> {
-    let request = parse(body)?;
-    attend(move |caller| supervisor.bash(request, caller)).await
+    let request: BashRequest = parse(body)?;
+    match request.background {
+        true => attend(move |_| supervisor.start_job(request)).await,
+        false => attend(move |caller| supervisor.bash(request, caller)).await,
+    }
+}
+
+async fn poll_job(
+    State(supervisor): State<Arc<Supervisor>>,
+    uri: Uri,
+) -> Result<Response, Refusal> {
+    attend(move |_| supervisor.poll_job(job_id(&uri))).await
+}
+
+async fn end_job(State(supervisor): State<Arc<Supervisor>>, uri: Uri) -> Result<Response, Refusal> {
+    attend(move |_| supervisor.end_job(job_id(&uri))).await
+}
+
+/// Undecoded, so that any path at all is an unknown job rather than an error of another shape.
+fn job_id(uri: &Uri) -> &str {
+    uri.path().rsplit('/').next().unwrap_or_default()
 }
 
 async fn run_pattern(
@@ -111,6 +131,7 @@ impl IntoResponse for Refusal {
         let status = match self.0.first().map(|diagnostic| diagnostic.code) {
             Some(Code::MalformedRequest) => StatusCode::BAD_REQUEST,
             Some(Code::RequestTooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+            Some(Code::UnknownJob) => StatusCode::NOT_FOUND,
             Some(Code::Busy) => StatusCode::TOO_MANY_REQUESTS,
             Some(Code::InternalError) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,

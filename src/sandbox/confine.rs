@@ -51,6 +51,9 @@ fn confine(spec: &Spec, cgroups: &[OwnedFd]) -> Result<Listener, SetupError> {
     unshare(CloneFlags::CLONE_NEWCGROUP).during(Step::Namespaces)?;
     set_limits(spec.limits).during(Step::Limits)?;
     drop_capabilities().during(Step::Privileges)?;
+    spec.network
+        .keep_descriptors_apart()
+        .during(Step::Network)?;
     filter::install().during(Step::Seccomp)
 }
 

@@ -8,6 +8,7 @@ use nix::sys::signal::Signal;
 
 use super::cgroup::{Cgroup, Hierarchy};
 use super::launcher::Launcher;
+use super::network::{Network, Sharing};
 use super::spec::{Command, During, Report, SetupError, Spec, Status, Step};
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::Process;
@@ -26,6 +27,7 @@ pub struct Container {
     control: Channel,
     init: Process,
     cgroup: Option<Cgroup>,
+    pub network: Network,
     is_empty: bool,
 }
 
@@ -46,8 +48,11 @@ impl Sandbox {
     }
 
     /// Starts a container's init, which makes its namespaces while the caller prepares a spec.
-    pub fn launch(&self) -> Result<Launch, SetupError> {
-        self.launcher.spawn().map(Launch).during(Step::Launch)
+    pub fn launch(&self, sharing: &Sharing) -> Result<Launch, SetupError> {
+        self.launcher
+            .spawn(sharing)
+            .map(Launch)
+            .during(Step::Launch)
     }
 
     /// Builds a container up to the point where it waits for its command. `serve_guard` gets the
@@ -68,17 +73,21 @@ impl Sandbox {
             _ => (None, Vec::new()),
         };
         let [init] = exactly(next_report(&control)?.1).during(Step::Launch)?;
-        let container = Container {
+        let mut container = Container {
             control,
             init: init.into(),
             cgroup,
+            network: Network::default(),
             is_empty: false,
         };
         let members: Vec<_> = members.iter().map(AsFd::as_fd).collect();
         (container.control.send(&spec, &members)).during(Step::Launch)?;
         loop {
             match next_report(&container.control)? {
-                (Report::Ready, _) => return Ok(container),
+                (Report::Ready, fds) => {
+                    container.network = spec.network.adopt(fds).during(Step::Network)?;
+                    return Ok(container);
+                }
                 (_, fds) => (exactly(fds).and_then(|[fd]| serve_guard(fd))).during(Step::Fuse)?,
             }
         }

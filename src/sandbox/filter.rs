@@ -70,6 +70,35 @@ pub(super) fn install() -> io::Result<Listener> {
     Listener::install(&diverting_filter())
 }
 
+/// Leaves only connected pairs, which cannot reach any other socket.
+pub(super) fn forbid_unix_sockets() -> io::Result<()> {
+    const TYPE: u64 = 0xf;
+    let filter = || {
+        let when = |index, operator, value: i32| {
+            let length = SeccompCmpArgLen::Dword;
+            SeccompRule::new(vec![SeccompCondition::new(
+                index,
+                length,
+                operator,
+                value as u64,
+            )?])
+        };
+        let is_of = |kind| when(1, SeccompCmpOp::MaskedEq(TYPE), kind);
+        let rules = [
+            (
+                libc::SYS_socket,
+                vec![when(0, SeccompCmpOp::Eq, libc::AF_UNIX)?],
+            ),
+            (
+                libc::SYS_socketpair,
+                vec![is_of(libc::SOCK_DGRAM)?, is_of(libc::SOCK_RAW)?],
+            ),
+        ];
+        refusing(rules.into())
+    };
+    seccompiler::apply_filter(&filter().map_err(io::Error::other)?).map_err(io::Error::other)
+}
+
 fn forbidding_filter() -> Result<BpfProgram, seccompiler::BackendError> {
     let argument = |index, operator, value| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)
@@ -88,7 +117,12 @@ fn forbidding_filter() -> Result<BpfProgram, seccompiler::BackendError> {
     let families = SOCKET_FAMILIES.map(|family| argument(0, SeccompCmpOp::Ne, family as u64));
     let none_of_them = SeccompRule::new(families.into_iter().collect::<Result<_, _>>()?)?;
     rules.insert(libc::SYS_socket, vec![none_of_them]);
+    refusing(rules)
+}
 
+fn refusing(
+    rules: BTreeMap<c_long, Vec<SeccompRule>>,
+) -> Result<BpfProgram, seccompiler::BackendError> {
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;
     SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()

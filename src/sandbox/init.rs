@@ -33,8 +33,14 @@ struct Init {
     renames: Listener,
 }
 
-pub(super) fn run(alone: SingleThreaded, control: &Channel, engine: Engine) -> i32 {
-    let report = match set_up(alone, control, engine) {
+/// `network` is empty for an init that has joined another container's loopback.
+pub(super) fn run(
+    alone: SingleThreaded,
+    control: &Channel,
+    engine: Engine,
+    network: CloneFlags,
+) -> i32 {
+    let report = match set_up(alone, control, engine, network) {
         Err(error) => Report::Failed(error),
         Ok(init) => match init.wait_for_command(control) {
             Ok(status) => Report::Ended {
@@ -47,21 +53,25 @@ pub(super) fn run(alone: SingleThreaded, control: &Channel, engine: Engine) -> i
     i32::from(control.send(&report, &[]).is_err())
 }
 
-fn set_up(alone: SingleThreaded, control: &Channel, engine: Engine) -> Result<Init, SetupError> {
+fn set_up(
+    alone: SingleThreaded,
+    control: &Channel,
+    engine: Engine,
+    network: CloneFlags,
+) -> Result<Init, SetupError> {
     // If the launcher died before this, so did the supervisor, and the next read fails.
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Launch)?;
     process::close_inherited(alone, &[control.as_fd()]).during(Step::Launch)?;
     process::discard_ended_children(false).during(Step::Launch)?;
-    let namespaces = CloneFlags::CLONE_NEWNS
-        | CloneFlags::CLONE_NEWNET
-        | CloneFlags::CLONE_NEWIPC
-        | CloneFlags::CLONE_NEWUTS;
+    let namespaces =
+        CloneFlags::CLONE_NEWNS | network | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
     let unshared = unshare(namespaces).during(Step::Namespaces);
     // The spec comes only after the ids are mapped, and our reports must follow the launcher's.
     let (spec, cgroups): (Spec, _) = control.receive().during(Step::Launch)?;
     unshared?;
     nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
     net::raise_loopback().during(Step::Network)?;
+    let network = spec.network.open().during(Step::Network)?;
     root::assemble(&spec, control)?;
     root::enter(&spec).during(Step::Root)?;
     // The command shares our user. This keeps it out of our memory and descriptors.
@@ -79,7 +89,10 @@ fn set_up(alone: SingleThreaded, control: &Channel, engine: Engine) -> Result<In
     let (confined, fds): (Result<(), SetupError>, _) = near.receive().during(Step::Launch)?;
     confined?;
     let [renames] = exactly(fds).during(Step::Seccomp)?;
-    control.send(&Report::Ready, &[]).during(Step::Launch)?;
+    let network: Vec<_> = network.iter().map(AsFd::as_fd).collect();
+    control
+        .send(&Report::Ready, &network)
+        .during(Step::Launch)?;
     Ok(Init {
         command,
         signals,

@@ -16,6 +16,7 @@ use nix::unistd::{Pid, getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::init;
+use super::network::{Loopback, Sharing};
 use super::spec::{During, Report, SetupError, Step};
 use crate::locked;
 use crate::sys::channel::{Channel, exactly};
@@ -29,7 +30,7 @@ pub type Engine = fn() -> i32;
 
 #[derive(Serialize, Deserialize)]
 enum Order {
-    /// With the container's end of its control channel.
+    /// With the container's end of its control channel, and any loopback that it is to join.
     Spawn,
     /// With a descriptor that is slow to close, to be held until the supervisor has gone.
     Outlive,
@@ -59,14 +60,18 @@ impl Launcher {
     }
 
     /// Asks for a new init, and returns the channel on which it will report.
-    pub(super) fn spawn(&self) -> io::Result<Channel> {
+    pub(super) fn spawn(&self, sharing: &Sharing) -> io::Result<Channel> {
         let (near, far) = Channel::pair()?;
+        let mut fds = vec![far.as_fd()];
+        if let Sharing::Joins(loopback) = sharing {
+            fds.extend(loopback.fds());
+        }
         let mut helper = locked(&self.0);
-        if helper.0.send(&Order::Spawn, &[far.as_fd()]).is_err() {
+        if helper.0.send(&Order::Spawn, &fds).is_err() {
             tracing::warn!("the launcher has gone; starting another");
             let _ = helper.1.kill().and_then(|()| helper.1.wait());
             *helper = Self::spawn_helper()?;
-            helper.0.send(&Order::Spawn, &[far.as_fd()])?;
+            helper.0.send(&Order::Spawn, &fds)?;
         }
         Ok(near)
     }
@@ -85,21 +90,55 @@ pub fn serve(engine: Engine) -> io::Result<()> {
     let orders = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdin(io::stdout())?;
     let mut outliving = Vec::new();
-    while let Ok((order, fds)) = orders.receive() {
+    while let Ok((order, mut fds)) = orders.receive() {
+        let joined = fds.split_off(fds.len().min(1));
         let [fd] = exactly(fds)?;
         match order {
             Order::Outlive => outliving.push(fd),
-            Order::Spawn => {
+            Order::Spawn if joined.is_empty() => {
                 let control = Channel::from(fd);
-                // A send fails only when the supervisor has given up on this container.
-                let _ = match spawn_init(alone, &control, engine) {
-                    Ok(init) => control.send(&Report::Spawned, &[init.as_fd()]),
-                    Err(error) => control.send(&Report::Failed(error), &[]),
-                };
+                report(&control, spawn_init(alone, &control, engine));
+            }
+            Order::Spawn => {
+                let (control, loopback) = (Channel::from(fd), Loopback::new(joined)?);
+                // There is no way back out of a user namespace, so a fork goes in.
+                let forked = alone.fork(|| {
+                    report(
+                        &control,
+                        spawn_joined_init(alone, &control, engine, &loopback),
+                    );
+                    libc::EXIT_SUCCESS
+                });
+                if let Err(error) = forked.during(Step::Launch) {
+                    report(&control, Err(error));
+                }
             }
         }
     }
     Ok(())
+}
+
+fn report(control: &Channel, spawned: Result<Process, SetupError>) {
+    // A send fails only when the supervisor has given up on this container.
+    let _ = match spawned {
+        Ok(init) => control.send(&Report::Spawned, &[init.as_fd()]),
+        Err(error) => control.send(&Report::Failed(error), &[]),
+    };
+}
+
+fn spawn_joined_init(
+    alone: SingleThreaded,
+    control: &Channel,
+    engine: Engine,
+    loopback: &Loopback,
+) -> Result<Process, SetupError> {
+    loopback.enter().during(Step::Network)?;
+    // As the launcher's child, so that it dies with that and not with this fork.
+    let flags = CloneFlags::CLONE_PARENT | CloneFlags::CLONE_NEWPID;
+    let init = alone.fork_into(flags, || {
+        init::run(alone, control, engine, CloneFlags::empty())
+    });
+    Ok(init.during(Step::Namespaces)?.1)
 }
 
 fn spawn_init(
@@ -110,7 +149,9 @@ fn spawn_init(
     // The init makes the other namespaces itself, so that launches overlap.
     let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
     let (pid, init) = alone
-        .fork_into(namespaces, || init::run(alone, control, engine))
+        .fork_into(namespaces, || {
+            init::run(alone, control, engine, CloneFlags::CLONE_NEWNET)
+        })
         .during(Step::Namespaces)?;
     if let Err(error) = map_ids(pid) {
         let _ = init.signal(Signal::SIGKILL);

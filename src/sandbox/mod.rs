@@ -7,12 +7,14 @@ mod explain;
 mod filter;
 mod init;
 pub mod launcher;
+mod network;
 mod rename;
 mod root;
 mod spec;
 pub mod system;
 
 pub use container::{Container, Sandbox};
+pub use network::{Loopback, NetworkSpec, Sharing};
 pub use spec::{Command, Content, Entry, Layers, Program, ResourceLimits, Spec};
 
 /// It has a dot because git will not guess an author's address from a name without one.

@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 
+use super::NetworkSpec;
 pub use crate::gate::Status;
 
 /// Everything about a container that is known before its command is.
@@ -18,6 +19,7 @@ pub struct Spec {
     /// The root's contents, parents first.
     pub entries: Vec<Entry>,
     pub scratch_bytes: u64,
+    pub network: NetworkSpec,
     pub limits: ResourceLimits,
 }
 
@@ -80,6 +82,7 @@ pub(super) enum Report {
     Spawned,
     /// With the FUSE device of the next view, which the supervisor must now serve.
     GuardMounted,
+    /// With the descriptors of the container's network.
     Ready,
     Failed(SetupError),
     /// Sent once no process but the init is left.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::diagnostic::Diagnostic;
-use crate::gate::{Charge, Ending, FilesOutcome, Trip, Verdict};
+use crate::gate::{Charge, Connections, Ending, FilesOutcome, Trip, Verdict};
 use crate::label::{History, Label};
 use crate::policy::{AboveCeiling, Mode, Policy};
 
@@ -118,6 +118,8 @@ pub struct Run {
     pub files: Files,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charge: Option<Charge>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub connections: Vec<Connections>,
     /// What the caller was told.
     pub diagnostics: Vec<Diagnostic>,
 }

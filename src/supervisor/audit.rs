@@ -75,6 +75,7 @@ impl<'a> Draft<'a> {
                 released_stderr,
                 files: files.clone(),
                 charge: charge.clone(),
+                connections: flow.connections(),
                 diagnostics: diagnostics.clone(),
             };
             store.append(&self.record(id, Outcome::Ran(run.into())))?;

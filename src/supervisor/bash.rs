@@ -40,6 +40,11 @@ pub struct BashRequest {
     pub labels: Label,
     pub above_ceiling: Option<AboveCeiling>,
     pub runtime: Option<String>,
+    /// Start the command as a job, and answer at once with its id.
+    #[serde(default)]
+    pub background: bool,
+    /// A job whose loopback, and so whose label, the command shares.
+    pub join: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -59,24 +64,17 @@ impl Reply for Response {
     }
 }
 
-impl Supervisor {
-    pub fn bash(&self, request: BashRequest, caller: Caller) -> Result<Response, Vec<Diagnostic>> {
-        let has_bash = ["/bin/bash", "/usr/bin/bash"]
-            .iter()
-            .any(|path| Path::new(path).exists());
-        let shell = if has_bash { "bash" } else { "sh" };
-        let argv = [shell, "-c", &request.command].map(OsString::from);
-        self.exec(argv.into(), request, caller)
-    }
+pub(super) fn shell(command: &str) -> Vec<OsString> {
+    let has_bash = ["/bin/bash", "/usr/bin/bash"]
+        .iter()
+        .any(|path| Path::new(path).exists());
+    let shell = if has_bash { "bash" } else { "sh" };
+    [shell, "-c", command].map(OsString::from).into()
+}
 
-    /// Like [`Self::bash`], with no shell. The request's `command` is only for the audit log.
-    pub fn exec(
-        &self,
-        argv: Vec<OsString>,
-        request: BashRequest,
-        caller: Caller,
-    ) -> Result<Response, Vec<Diagnostic>> {
-        let call = Call {
+impl Call {
+    pub(super) fn shell(argv: Vec<OsString>, request: BashRequest) -> Self {
+        Self {
             tool: Tool::Bash,
             description: request.command,
             program: Program::Exec(argv),
@@ -96,11 +94,29 @@ impl Supervisor {
             runtime: request.runtime,
             price: Some((ReleaseChannel::Exit, 1.0)),
             may_change_files: true,
-        };
+        }
+    }
+}
+
+impl Supervisor {
+    pub fn bash(&self, request: BashRequest, caller: Caller) -> Result<Response, Vec<Diagnostic>> {
+        self.exec(shell(&request.command), request, caller)
+    }
+
+    /// Like [`Self::bash`], with no shell. The request's `command` is only for the audit log.
+    pub fn exec(
+        &self,
+        argv: Vec<OsString>,
+        mut request: BashRequest,
+        mut caller: Caller,
+    ) -> Result<Response, Vec<Diagnostic>> {
+        let join = request.join.take();
+        let call = Call::shell(argv, request);
+        caller.party.joins = self.venue(join.as_deref(), &call)?;
         self.transact(&call, caller, |conclusion| self.answer_shell(conclusion))
     }
 
-    fn answer_shell(&self, conclusion: Conclusion) -> Answer<Response> {
+    pub(super) fn answer_shell(&self, conclusion: Conclusion) -> Answer<Response> {
         let (tracked, names) = (conclusion.tracked, conclusion.names);
         let (flow, charge) = (&tracked.flow, tracked.charge.as_ref());
         let reply = flow.respond(

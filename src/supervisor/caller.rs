@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::Signal;
 
+use super::party::Party;
 use crate::gate::{Released, Stream};
 use crate::locked;
 
@@ -20,6 +21,9 @@ pub struct Caller {
     pub listener: Option<Listener>,
     /// Passed through to the command, unless the request gives it a stdin.
     pub stdin: Option<Box<dyn Read + Send>>,
+    /// No proxy, whatever hosts the policy lists.
+    pub is_offline: bool,
+    pub party: Party,
 }
 
 /// Cancels or signals a call from another thread.

@@ -14,6 +14,7 @@ use nix::sys::signal::Signal;
 use super::admit::{self, Admitted};
 use super::call::{Call, Stdin};
 use super::caller::{Caller, Remote};
+use super::network::{self, Network};
 use super::site::Site;
 use super::spares::Prepared;
 use super::spool::Spool;
@@ -35,8 +36,11 @@ pub(super) struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    pub fn run(self, prepared: &mut Prepared, caller: Caller) -> io::Result<(Tracked, Ending)> {
-        let _running = self.store.lock_running()?;
+    pub fn run(mut self, prepared: &mut Prepared, caller: Caller) -> io::Result<(Tracked, Ending)> {
+        // No landing could outwait a job.
+        let _running = (!caller.party.is_job())
+            .then(|| self.store.lock_running())
+            .transpose()?;
         let watch = self.site.index.watch()?;
         let (stdout, stdout_writer) = self.tap(prepared, "stdout")?;
         let (stderr, stderr_writer) = self.tap(prepared, "stderr")?;
@@ -50,16 +54,25 @@ impl Execution<'_> {
             meter: self.meter(),
             listener: caller.listener,
             watch: watch.clone(),
+            others_watches: Vec::new(),
+            network: Network::default(),
             mounts: self.site.layout.views.clone(),
         };
         for (trip, history) in &self.admitted.starting_labels {
             tracked.flow.raise(trip.clone(), history);
         }
         tracked.charge_if_crossed();
-        let tracker = Tracker::new(tracked);
+        let tracker = caller.party.track(tracked);
         prepared
             .staging
             .arm(&watch, &(tracker.clone() as Arc<dyn Tripwire>))?;
+        if let Some(proxy) =
+            (prepared.container.network.proxy.take()).filter(|_| !caller.is_offline)
+        {
+            let variables = network::open(proxy, &tracker, self.site.policy.clone())?;
+            // First, so that the policy's and the call's own have the last word.
+            self.admitted.command.env.splice(..0, variables);
+        }
 
         let stdin = self.feed_stdin(caller.stdin)?;
         let stdio = [stdin.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()];
@@ -68,6 +81,7 @@ impl Execution<'_> {
             false => prepared.container.start(&self.admitted.command, stdio)?,
         }
         drop((stdin, stdout_writer, stderr_writer));
+        caller.party.announce(prepared, &tracker);
         let timed_out = self.attend(prepared, &tracker, caller.remote.as_ref())?;
 
         let exit = prepared.container.wait();

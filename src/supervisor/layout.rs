@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::egress::settings::CERTIFICATE_VARIABLES;
 use crate::policy::Policy;
 use crate::sandbox::system::{self, DEFAULT_PATH, SYSTEM_DIRECTORIES, entry};
 use crate::sandbox::{Content, Entry};
@@ -19,6 +20,7 @@ pub(super) struct Layout {
     /// The rest of the root.
     pub entries: Vec<Entry>,
     pub env: BTreeMap<String, String>,
+    pub has_proxy: bool,
 }
 
 impl Layout {
@@ -33,6 +35,7 @@ impl Layout {
             mounts: checked,
             entries: system::device_entries(),
             env: environment(policy, &home),
+            has_proxy: !policy.network.is_empty(),
         };
         layout.entries.extend(system::program_entries(&home));
         layout.entries.push(entry(home, Content::Scratch));
@@ -40,6 +43,9 @@ impl Layout {
         tools.sort();
         for tool in tools {
             layout.show_tool(policy, tool, state)?;
+        }
+        if layout.has_proxy {
+            layout.show_certificates(state);
         }
         layout.check_sources_are_tracked(policy)?;
         layout.cover_side_doors(state);
@@ -99,6 +105,26 @@ impl Layout {
             self.entries.push(entry(guest, Content::Shown(host)));
         }
         Ok(())
+    }
+
+    /// The proxy does not end TLS, so a command has to trust the authorities that the host does.
+    fn show_certificates(&mut self, state: &Path) {
+        let mut shown = BTreeMap::new();
+        for name in CERTIFICATE_VARIABLES {
+            let value = std::env::var_os(name).unwrap_or_default();
+            let hosts = std::env::split_paths(&value).filter_map(|path| path.canonicalize().ok());
+            let private = || self.mounts.iter().map(|mount| &*mount.host).chain([state]);
+            let guests = hosts.filter(|host| !private().any(|private| overlap(private, host)));
+            let guests = Vec::from_iter(guests.map(|host| {
+                let guest = format!("/etc/certificates/{}", shown.len());
+                shown.entry(host).or_insert(guest).clone()
+            }));
+            if !guests.is_empty() {
+                self.env.entry(name.into()).or_insert(guests.join(":"));
+            }
+        }
+        let show = |(host, guest)| entry(guest, Content::Shown(host));
+        self.entries.extend(shown.into_iter().map(show));
     }
 
     fn check_sources_are_tracked(&self, policy: &Policy) -> Result<(), Diagnostic> {

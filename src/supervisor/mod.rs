@@ -7,9 +7,13 @@ mod audit;
 mod bash;
 mod call;
 mod caller;
+mod circle;
 mod execute;
+mod jobs;
 mod layout;
 mod ledger;
+mod network;
+mod party;
 mod pattern;
 mod queue;
 mod recovery;
@@ -34,6 +38,7 @@ use crate::store::{Event, PolicyRef, Record, Store};
 use crate::view::Mount;
 pub use bash::{BashRequest, Input};
 pub use caller::{Caller, Remote};
+pub use jobs::JobStarted;
 pub(crate) use ledger::StoreLedger;
 pub use pattern::PatternRequest;
 use queue::Queue;
@@ -61,6 +66,7 @@ pub struct Supervisor {
     /// A call keeps the site that it began with, whatever is reloaded meanwhile.
     site: Mutex<Arc<Site>>,
     queue: Queue,
+    jobs: Mutex<jobs::Jobs>,
 }
 
 impl Supervisor {
@@ -75,6 +81,7 @@ impl Supervisor {
             sandbox,
             site: Mutex::new(Arc::new(site)),
             queue: Queue::default(),
+            jobs: Mutex::default(),
         })
     }
 

@@ -49,10 +49,11 @@ impl Supervisor {
         answer: impl FnOnce(Conclusion) -> Answer<R>,
     ) -> Result<R, Vec<Diagnostic>> {
         let site = self.site();
-        let _turn = (self.queue.wait_for_turn(&site.policy.limits)).map_err(|busy| vec![busy])?;
+        let turn = (!caller.party.is_job()).then(|| self.queue.wait_for_turn(&site.policy.limits));
+        let _turn = turn.transpose().map_err(|busy| vec![busy])?;
         let draft = Draft::begin(call, &site, &self.store);
         let ran = admit::admit(call, &site, &self.store).and_then(|admitted| {
-            let mut prepared = site.spares.take(&admitted.with)?;
+            let mut prepared = site.spares.take(&admitted.with, &caller.party.sharing())?;
             let execution = Execution {
                 call,
                 admitted,

@@ -12,6 +12,7 @@ use crate::locked;
 use crate::policy::Limits;
 use crate::sandbox::system::entry;
 use crate::sandbox::{Container, Content, Layers, ResourceLimits, Sandbox, Spec};
+use crate::sandbox::{NetworkSpec, Sharing};
 use crate::store::{Handle, Store, random_id};
 use crate::view::Staging;
 
@@ -39,15 +40,15 @@ pub(super) struct Builder {
 
 impl Builder {
     /// `with` are handles of held files, from which the views start.
-    pub fn build(&self, with: &[Handle]) -> Result<Prepared, Diagnostic> {
-        let launch = self.sandbox.launch()?;
+    pub fn build(&self, with: &[Handle], sharing: &Sharing) -> Result<Prepared, Diagnostic> {
+        let launch = self.sandbox.launch(sharing)?;
         let id = random_id().map_err(internal)?;
         let staging = self.stage(&id, with).map_err(internal)?;
         let mut views = staging.views.iter();
         let serve_guard = |device| views.next().map_or(Ok(()), |view| view.serve_guard(device));
         let container = self
             .sandbox
-            .prepare(launch, self.spec(&staging), serve_guard)?;
+            .prepare(launch, self.spec(&staging, sharing), serve_guard)?;
         Ok(Prepared {
             id,
             container,
@@ -65,7 +66,7 @@ impl Builder {
         Ok(staging)
     }
 
-    fn spec(&self, staging: &Staging) -> Spec {
+    fn spec(&self, staging: &Staging, sharing: &Sharing) -> Spec {
         let views = staging.views.iter().map(|view| {
             let layers = Layers {
                 lower: view.mount.host.clone(),
@@ -79,6 +80,10 @@ impl Builder {
             site: self.store.site(),
             entries: self.layout.entries.iter().cloned().chain(views).collect(),
             scratch_bytes: self.limits.tmp_mib << 20,
+            network: NetworkSpec {
+                has_proxy: self.layout.has_proxy,
+                is_shared: !matches!(sharing, Sharing::None),
+            },
             limits: ResourceLimits {
                 file_bytes: self.limits.staged_mib << 20,
                 memory_bytes: Some(self.limits.memory_mib << 20),
@@ -131,19 +136,20 @@ impl Spares {
         })
     }
 
-    pub fn take(&self, with: &[Handle]) -> Result<Prepared, Diagnostic> {
+    pub fn take(&self, with: &[Handle], sharing: &Sharing) -> Result<Prepared, Diagnostic> {
         let is_good = |spare: &Prepared| {
             spare.built.elapsed() < SHELF_LIFE
                 && spare.container.is_waiting()
                 && spare.staging.is_current()
         };
-        while let Some(spare) = with.is_empty().then(|| self.next()).flatten() {
+        let is_plain = with.is_empty() && matches!(sharing, Sharing::None);
+        while let Some(spare) = is_plain.then(|| self.next()).flatten() {
             if is_good(&spare) {
                 return Ok(spare);
             }
             self.discard(spare);
         }
-        self.shared.builder.build(with)
+        self.shared.builder.build(with, sharing)
     }
 
     fn next(&self) -> Option<Prepared> {
@@ -196,7 +202,7 @@ impl Shared {
             drop(shelf);
             if builds {
                 // The call that finds no spare builds its own, and reports why that fails.
-                let spare = self.builder.build(&[]);
+                let spare = self.builder.build(&[], &Sharing::None);
                 let mut shelf = locked(&self.shelf);
                 shelf.is_building = false;
                 shelf.ready.extend(spare);

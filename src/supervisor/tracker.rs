@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::caller::Listener;
+use super::circle::{Circle, Seat};
+use super::network::Network;
 use super::spool::Spool;
 use crate::gate::{Captured, Cause, Charge, Flow, Stream, Trip};
 use crate::label::Label;
@@ -23,7 +25,10 @@ pub(super) type Meter = (
 );
 
 /// Empty once the execution is over.
-pub(super) struct Tracker(Mutex<Option<Tracked>>);
+pub(super) struct Tracker {
+    circle: Arc<Mutex<Circle>>,
+    seat: Seat,
+}
 
 pub(super) struct Tracked {
     pub flow: Flow,
@@ -33,6 +38,9 @@ pub(super) struct Tracked {
     pub meter: Option<Meter>,
     pub listener: Option<Listener>,
     pub watch: Watch,
+    /// Of the rest of its circle.
+    pub others_watches: Vec<Watch>,
+    pub network: Network,
     pub mounts: Vec<Mount>,
 }
 
@@ -43,20 +51,38 @@ pub(super) struct Tap {
 }
 
 impl Tracker {
-    pub fn new(tracked: Tracked) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Some(tracked))))
+    pub fn new(tracked: Tracked, circle: Arc<Mutex<Circle>>) -> Arc<Self> {
+        let seat = locked(&circle).enter(tracked);
+        Arc::new(Self { circle, seat })
+    }
+
+    pub fn circle(&self) -> Arc<Mutex<Circle>> {
+        self.circle.clone()
     }
 
     pub fn with<T>(&self, action: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
-        locked(&self.0).as_mut().map(action)
+        locked(&self.circle).act(self.seat, action)
+    }
+
+    /// For an action that may raise the label: all that was written before goes out first.
+    pub fn rise<T>(&self, action: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
+        let mut circle = locked(&self.circle);
+        circle.drain();
+        circle.act(self.seat, action)
     }
 
     /// Takes the last of the output, once every process has gone.
     pub fn finish(&self) -> Option<Tracked> {
-        let mut tracked = locked(&self.0).take()?;
-        tracked.drain();
-        tracked.take_appeared();
-        Some(tracked)
+        let mut circle = locked(&self.circle);
+        circle.drain();
+        circle.act(self.seat, Tracked::take_appeared);
+        circle.leave(self.seat)
+    }
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        locked(&self.circle).leave(self.seat);
     }
 }
 
@@ -88,7 +114,8 @@ impl Tracked {
     }
 
     pub fn take_appeared(&mut self) {
-        for (host, mark) in self.watch.appeared() {
+        let watches = std::iter::once(&self.watch).chain(&self.others_watches);
+        for (host, mark) in watches.flat_map(Watch::appeared) {
             let guest = self.mounts.iter().find_map(|mount| mount.to_guest(&host));
             let cause = guest.as_ref().map_or(Cause::Failure, |_| Cause::Appeared);
             self.flow
@@ -126,8 +153,7 @@ impl Tripwire for Tracker {
         };
         let mut trip = trip(cause, Some(&path), mark);
         trip.public_path = public.map(|path| path.display().to_string());
-        let treatment = self.with(|tracked| {
-            tracked.drain();
+        let treatment = self.rise(|tracked| {
             let treatment = tracked.flow.meet(trip, &mark.history);
             tracked.charge_if_crossed();
             treatment

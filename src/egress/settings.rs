@@ -1,0 +1,35 @@
+//! The variables by which programs find the proxy, and the authorities that they trust.
+
+use std::net::SocketAddr;
+
+use crate::policy::Policy;
+
+/// Each names a file of certificates, or directories of them.
+pub const CERTIFICATE_VARIABLES: [&str; 9] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+];
+
+/// A loopback name means the container's own, unless the policy lists it and so means the host's.
+pub fn proxy_variables(proxy: SocketAddr, policy: &Policy) -> Vec<(String, String)> {
+    let is_listed = |name: &str| {
+        let mut hosts = policy.network.iter().flat_map(|rule| &rule.hosts);
+        hosts.any(|pattern| pattern.host == name)
+    };
+    let own = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+    let own = Vec::from_iter(own.into_iter().filter(|name| !is_listed(name))).join(",");
+    let url = format!("http://{proxy}");
+    let mut variables = vec![("NODE_USE_ENV_PROXY".into(), "1".into())];
+    for (name, value) in [("http", &url), ("https", &url), ("no", &own)] {
+        let name = format!("{name}_proxy");
+        variables.extend([(name.to_uppercase(), value.clone()), (name, value.clone())]);
+    }
+    variables
+}

@@ -1,0 +1,95 @@
+//! A container's loopback: the proxy's socket on it, and how one container joins another's.
+
+use std::fs::File;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use nix::sched::{CloneFlags, setns};
+use serde::{Deserialize, Serialize};
+
+use super::filter;
+use crate::sys::channel::exactly;
+
+/// Above the range from which the kernel picks, so that it is free, and the same in every call.
+const FIRST_PROXY_PORT: u16 = 61080;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct NetworkSpec {
+    pub has_proxy: bool,
+    pub is_shared: bool,
+}
+
+#[derive(Clone)]
+pub enum Sharing {
+    None,
+    Offers,
+    Joins(Arc<Loopback>),
+}
+
+/// A network namespace and the user namespace that owns it. Holding them keeps them in being.
+pub struct Loopback([OwnedFd; 2]);
+
+/// What the supervisor holds of a container's network.
+#[derive(Default)]
+pub struct Network {
+    pub proxy: Option<TcpListener>,
+    pub loopback: Option<Arc<Loopback>>,
+}
+
+impl Loopback {
+    pub(super) fn new(fds: Vec<OwnedFd>) -> io::Result<Self> {
+        exactly(fds).map(Self)
+    }
+
+    pub(super) fn fds(&self) -> [BorrowedFd<'_>; 2] {
+        self.0.each_ref().map(AsFd::as_fd)
+    }
+
+    /// The user namespace first, as it brings the right to enter the other.
+    pub(super) fn enter(&self) -> nix::Result<()> {
+        setns(&self.0[0], CloneFlags::CLONE_NEWUSER)?;
+        setns(&self.0[1], CloneFlags::CLONE_NEWNET)
+    }
+}
+
+impl NetworkSpec {
+    /// In the init: opens what [`Self::adopt`] expects.
+    pub(super) fn open(self) -> io::Result<Vec<OwnedFd>> {
+        let mut fds = Vec::new();
+        if self.is_shared {
+            for name in ["/proc/self/ns/user", "/proc/self/ns/net"] {
+                fds.push(File::open(name)?.into());
+            }
+        }
+        if self.has_proxy {
+            // On a shared loopback, each container has a proxy of its own.
+            let mut ports = FIRST_PROXY_PORT..=u16::MAX;
+            let listener =
+                ports.find_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok());
+            fds.push(listener.ok_or(io::ErrorKind::AddrInUse)?.into());
+        }
+        Ok(fds)
+    }
+
+    pub(super) fn adopt(self, mut fds: Vec<OwnedFd>) -> io::Result<Network> {
+        let proxy = fds.pop_if(|_| self.has_proxy).map(TcpListener::from);
+        let loopback = self.is_shared.then(|| Loopback::new(fds).map(Arc::new));
+        Ok(Network {
+            proxy,
+            loopback: loopback.transpose()?,
+        })
+    }
+
+    /// Abstract Unix sockets come with a network namespace, and they carry descriptors. With one
+    /// to a file that another call has since landed, a command could write straight to the host.
+    pub(super) fn keep_descriptors_apart(self) -> io::Result<()> {
+        match self.is_shared {
+            true => {
+                crate::sys::net::scope_abstract_sockets().or_else(|_| filter::forbid_unix_sockets())
+            }
+            false => Ok(()),
+        }
+    }
+}

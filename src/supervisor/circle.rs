@@ -1,0 +1,78 @@
+//! Executions that share a loopback, and therefore one label and one lock. Most are alone in theirs.
+
+use std::collections::BTreeMap;
+
+use super::tracker::Tracked;
+use crate::gate::{Cause, Trip};
+use crate::label::History;
+
+pub(super) type Seat = u64;
+
+#[derive(Default)]
+pub(super) struct Circle {
+    members: BTreeMap<Seat, Tracked>,
+    issued: Seat,
+    /// Of all who have been here: what they left on the loopback outlasts them.
+    history: History,
+}
+
+impl Circle {
+    pub fn enter(&mut self, mut tracked: Tracked) -> Seat {
+        self.drain();
+        take_shared(&mut tracked, &self.history);
+        self.issued += 1;
+        self.members.insert(self.issued, tracked);
+        self.introduce();
+        self.act(self.issued, |_| ());
+        self.issued
+    }
+
+    pub fn leave(&mut self, seat: Seat) -> Option<Tracked> {
+        let mut tracked = self.members.remove(&seat)?;
+        tracked.network.close_all(&mut tracked.flow);
+        self.introduce();
+        Some(tracked)
+    }
+
+    /// Runs `action` on one member, and brings everything in step with any rise in its label.
+    pub fn act<T>(&mut self, seat: Seat, action: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
+        let tracked = self.members.get_mut(&seat)?;
+        let result = action(tracked);
+        if !self.history.full().covers(tracked.flow.history().full()) {
+            self.history.absorb(tracked.flow.history());
+            for (&other, member) in &mut self.members {
+                if other != seat {
+                    take_shared(member, &self.history);
+                }
+                member.charge_if_crossed();
+                member.network.enforce(&mut member.flow);
+            }
+        }
+        Some(result)
+    }
+
+    /// Lets out, under the label as it stands, all that any member has written.
+    pub fn drain(&mut self) {
+        for seat in Vec::from_iter(self.members.keys().copied()) {
+            self.act(seat, |tracked| {
+                tracked.drain();
+                tracked.forward(None);
+            });
+        }
+    }
+
+    /// One member's output may come from a file that appeared within another's reach.
+    fn introduce(&mut self) {
+        let watches = self.members.iter();
+        let watches = Vec::from_iter(watches.map(|(&seat, member)| (seat, member.watch.clone())));
+        for (seat, member) in &mut self.members {
+            let others = watches.iter().filter(|(other, _)| other != seat);
+            member.others_watches = others.map(|(_, watch)| watch.clone()).collect();
+        }
+    }
+}
+
+fn take_shared(member: &mut Tracked, history: &History) {
+    member.flow.raise(Trip::new(Cause::Job, "join"), history);
+    member.charge_if_crossed();
+}
