@@ -51,6 +51,19 @@ pub enum Code {
     RuntimeUnproved,
     RuntimeCannotHonour,
     ManifestInvalid,
+    ClaimFailed,
+    // About `flowlock-oci` and its registration.
+    BundleInvalid,
+    ContextInvalid,
+    ContextMissing,
+    ContextDirMissing,
+    ContextDirMismatch,
+    ResultDirMissing,
+    ResultDirMismatch,
+    CfcFlagMissing,
+    RegistrationMissing,
+    NetworkUnmediated,
+    UnknownContainer,
     // About the host and the set-up.
     PolicyInvalid,
     MountInvalid,
@@ -60,6 +73,11 @@ pub enum Code {
     FuseUnavailable,
     OverlayUnavailable,
     SandboxFailed,
+    CgroupsUnavailable,
+    InotifyLimitLow,
+    OwnerUnmapped,
+    ToolNotShown,
+    InfluenceWithheld,
     InternalError,
 }
 

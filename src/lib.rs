@@ -4,7 +4,7 @@
 //!
 //! - front doors, which translate and do not decide: `cli`, `http`
 //! - sequences: `operator` for what an operator does, over `supervisor` for one call
-//! - mechanisms, which report facts: `view`, `sandbox`, `pattern`, `egress`, `store`
+//! - mechanisms, which report facts: `view`, `sandbox`, `runtime`, `pattern`, `egress`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
 //! - the kernel, and the only `unsafe`: `sys`
 
@@ -18,6 +18,7 @@ mod mark;
 mod operator;
 pub mod pattern;
 pub mod policy;
+mod runtime;
 mod sandbox;
 pub mod store;
 mod supervisor;

@@ -6,6 +6,7 @@ mod pattern;
 mod policy;
 pub mod policy_file;
 mod run;
+mod runtime;
 mod serve;
 mod terminal;
 
@@ -34,6 +35,8 @@ enum Command {
     Serve(serve::Serve),
     /// Find out what ran, why it was withheld, and whether anything left
     Audit(audit::Audit),
+    /// List runtimes, and prove what they can honour
+    Runtime(runtime::Runtimes),
     /// Write, check, test and explain policies
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Pattern(pattern) => return pattern.run(),
         Command::Serve(serve) => serve.run(),
         Command::Audit(audit) => audit.run(),
+        Command::Runtime(runtime) => runtime.run(),
         Command::Policy(policy) => policy.run(),
     };
     outcome.unwrap_or_else(|report| {

@@ -27,6 +27,7 @@ pub fn router(supervisor: Arc<Supervisor>) -> Router {
     Router::new()
         .route("/v1/bash", post(bash))
         .route("/v1/run_pattern", post(run_pattern))
+        .route("/v1/capabilities", get(capabilities))
         .route("/v1/jobs/{id}", get(poll_job).delete(end_job))
         .fallback(async || unknown_route(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || unknown_route(StatusCode::METHOD_NOT_ALLOWED))
@@ -40,6 +41,10 @@ async fn bash(State(supervisor): State<Arc<Supervisor>>, body: Body) -> Result<R
         true => attend(move |_| supervisor.start_job(request)).await,
         false => attend(move |caller| supervisor.bash(request, caller)).await,
     }
+}
+
+async fn capabilities(State(supervisor): State<Arc<Supervisor>>) -> Result<Response, Refusal> {
+    attend(move |_| supervisor.capabilities()).await
 }
 
 async fn poll_job(

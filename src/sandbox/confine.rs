@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 
 use caps::CapSet;
 use nix::sched::{CloneFlags, unshare};
@@ -12,9 +13,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::unistd;
 
-use super::filter;
 use super::launcher::Engine;
-use super::spec::{Command, During, Program, ResourceLimits, SetupError, Spec, Step};
+use super::spec::{Command, During, Program, ResourceLimits, SetupError, Spec, Step, User};
+use super::{filter, handover};
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::{self, SingleThreaded};
 use crate::sys::seccomp::Listener;
@@ -37,6 +38,8 @@ pub(super) fn become_command(
             .and(Err(io::ErrorKind::Other.into())),
     };
     match reported.and_then(|()| await_command(alone, supervisor)) {
+        // Anything but a runtime would run unconfined in a container that is to be handed over.
+        Ok(command) if spec.is_handed_over => hand_over(&spec.site, command.program),
         Ok(command) => start(command, engine),
         Err(_) => CANNOT_RUN,
     }
@@ -47,13 +50,15 @@ fn confine(spec: &Spec, cgroups: &[OwnedFd]) -> Result<Listener, SetupError> {
     for members in cgroups {
         unistd::write(members, b"0").during(Step::Limits)?;
     }
+    set_limits(spec.limits).during(Step::Limits)?;
+    (spec.network.keep_descriptors_apart()).during(Step::Network)?;
+    if spec.is_handed_over {
+        handover::become_root().during(Step::IdMaps)?;
+        return filter::install_for_runtime().during(Step::Seccomp);
+    }
     // After joining, so that the namespace's root is the container's own cgroup.
     unshare(CloneFlags::CLONE_NEWCGROUP).during(Step::Namespaces)?;
-    set_limits(spec.limits).during(Step::Limits)?;
-    drop_capabilities().during(Step::Privileges)?;
-    spec.network
-        .keep_descriptors_apart()
-        .during(Step::Network)?;
+    drop_privileges(spec.user.as_ref()).during(Step::Privileges)?;
     filter::install().during(Step::Seccomp)
 }
 
@@ -74,14 +79,18 @@ fn set_limits(limits: ResourceLimits) -> nix::Result<()> {
     Ok(())
 }
 
-pub(super) fn drop_capabilities() -> io::Result<()> {
+pub(super) fn drop_privileges(user: Option<&User>) -> io::Result<()> {
     // Only root's containers may, and only they have groups that grant anything.
     let _ = unistd::setgroups(&[]);
     prctl::set_no_new_privs()?;
     // The bounding set goes first, because shrinking it takes a capability.
-    for set in [CapSet::Bounding, CapSet::Permitted] {
-        caps::clear(None, set).map_err(io::Error::other)?;
+    caps::clear(None, CapSet::Bounding).map_err(io::Error::other)?;
+    if let Some(User { uid, gid, groups }) = user {
+        unistd::setgroups(&Vec::from_iter(groups.iter().copied().map(Into::into)))?;
+        unistd::setgid((*gid).into())?;
+        unistd::setuid((*uid).into())?;
     }
+    caps::clear(None, CapSet::Permitted).map_err(io::Error::other)?;
     match caps::read(None, CapSet::Permitted).map_err(io::Error::other)? {
         left if left.is_empty() => Ok(()),
         _ => Err(io::Error::other("capabilities remain")),
@@ -101,6 +110,16 @@ fn await_command(alone: SingleThreaded, supervisor: &Channel) -> io::Result<Comm
     Ok(command)
 }
 
+fn hand_over(site: &Path, program: Program) -> i32 {
+    let Program::Handover { argv, config } = program else {
+        return CANNOT_RUN;
+    };
+    handover::run(site, &config, &argv).unwrap_or_else(|error| {
+        complain("cannot start", "the runtime".into(), &error);
+        CANNOT_RUN
+    })
+}
+
 fn start(command: Command, engine: Engine) -> i32 {
     if let Err(error) = std::env::set_current_dir(&command.cwd) {
         complain("cannot enter", command.cwd.into(), &error);
@@ -112,6 +131,7 @@ fn start(command: Command, engine: Engine) -> i32 {
             return io::stdout().flush().map_or(CANNOT_RUN, |()| code);
         }
         Program::Exec(argv) => argv,
+        Program::Handover { .. } => return CANNOT_RUN,
     };
     let Some((program, arguments)) = argv.split_first() else {
         return NOT_FOUND;

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::cgroup::{Cgroup, Hierarchy};
 use super::launcher::Launcher;
 use super::network::{Network, Sharing};
-use super::spec::{Command, During, Report, SetupError, Spec, Status, Step};
+use super::spec::{Command, During, Report, SetupError, Spec, Status, Step, User};
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::Process;
 
@@ -28,6 +28,7 @@ pub struct Container {
     init: Process,
     cgroup: Option<Cgroup>,
     pub network: Network,
+    user: Option<User>,
     is_empty: bool,
 }
 
@@ -78,6 +79,7 @@ impl Sandbox {
             init: init.into(),
             cgroup,
             network: Network::default(),
+            user: spec.user.clone(),
             is_empty: false,
         };
         let members: Vec<_> = members.iter().map(AsFd::as_fd).collect();
@@ -109,6 +111,11 @@ impl Container {
     }
 
     pub fn start(&self, command: &Command, stdio: [BorrowedFd; 3]) -> io::Result<()> {
+        if let Some(User { uid, gid, .. }) = self.user {
+            // Opening `/dev/stdout` checks who owns the pipe.
+            let give = |pipe| std::os::unix::fs::fchown(pipe, Some(uid), Some(gid));
+            stdio.iter().try_for_each(give)?;
+        }
         self.control.send(command, &stdio)
     }
 

@@ -21,6 +21,12 @@ impl From<SetupError> for Diagnostic {
                 format!("mount an overlay on `{}`", guest.display()),
                 overlay_fix(errno),
             ),
+            Step::Base => (
+                Code::OverlayUnavailable,
+                "mount an overlay on the bundle's root directory".into(),
+                "unpack the image into a directory that this user may read, with no other mount \
+                 beneath it",
+            ),
             Step::Proc => (
                 Code::SandboxFailed,
                 "mount `/proc`".into(),

@@ -9,29 +9,40 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
+use serde_json::{Value, json};
+
 use crate::sys::seccomp::Listener;
 
-// Newer than the libc crate's tables, and the same on every architecture.
-const SYS_CACHESTAT: c_long = 451;
-const SYS_OPEN_TREE_ATTR: c_long = 467;
+/// The libc crate's numbers, and two that are newer than it and the same on every architecture.
+#[allow(non_upper_case_globals)]
+mod numbers {
+    pub use libc::*;
+    pub const SYS_cachestat: c_long = 451;
+    pub const SYS_open_tree_attr: c_long = 467;
+}
+
+/// Each call's number, and its name for an OCI runtime.
+macro_rules! calls {
+    ($($name:ident),+ $(,)?) => { &[$((numbers::$name, stringify!($name))),+] };
+}
 
 /// Answered with `EPERM`.
 #[rustfmt::skip]
-const FORBIDDEN: &[&[c_long]] = &[
+const FORBIDDEN: &[(c_long, &str)] = calls![
     // A mount could uncover what lies beneath a view.
-    &[libc::SYS_mount, libc::SYS_umount2, libc::SYS_pivot_root, libc::SYS_move_mount,
-      libc::SYS_open_tree, SYS_OPEN_TREE_ATTR, libc::SYS_fsopen, libc::SYS_fsconfig,
-      libc::SYS_fsmount, libc::SYS_fspick, libc::SYS_mount_setattr, libc::SYS_setns],
+    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_move_mount,
+    SYS_open_tree, SYS_open_tree_attr, SYS_fsopen, SYS_fsconfig,
+    SYS_fsmount, SYS_fspick, SYS_mount_setattr, SYS_setns,
     // A file handle opens a file without the lookup that the guard watches.
-    &[libc::SYS_open_by_handle_at, libc::SYS_fanotify_init],
+    SYS_open_by_handle_at, SYS_fanotify_init,
     // Keyrings are shared with the host's user and outlive the call.
-    &[libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl],
+    SYS_add_key, SYS_request_key, SYS_keyctl,
     // The page cache would tell a later call what a withheld one read.
-    &[libc::SYS_mincore, SYS_CACHESTAT],
+    SYS_mincore, SYS_cachestat,
     // Much kernel surface, and little use to ordinary work.
-    &[libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_syslog,
-      libc::SYS_quotactl, libc::SYS_acct, libc::SYS_kexec_load, libc::SYS_init_module,
-      libc::SYS_finit_module, libc::SYS_delete_module],
+    SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog,
+    SYS_quotactl, SYS_acct, SYS_kexec_load, SYS_init_module,
+    SYS_finit_module, SYS_delete_module,
 ];
 
 /// Answered with `ENOSYS`, on which programs fall back to calls that a filter can inspect.
@@ -70,6 +81,37 @@ pub(super) fn install() -> io::Result<Listener> {
     Listener::install(&diverting_filter())
 }
 
+/// A runtime needs the forbidden calls itself. It forbids them to the command, by [`oci_profile`].
+pub(super) fn install_for_runtime() -> io::Result<Listener> {
+    Listener::install(&diverting_filter())
+}
+
+/// The forbidding filter, as an OCI `linux.seccomp` object.
+pub fn oci_profile() -> Value {
+    let refuse = |names: &[&str], args: Value| json!({"names": names, "action": "SCMP_ACT_ERRNO", "args": args});
+    let masked = |index: u8, mask: u64, value: u64| json!([{"index": index, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": value}]);
+    let names = Vec::from_iter(
+        FORBIDDEN
+            .iter()
+            .map(|(_, name)| name.trim_start_matches("SYS_")),
+    );
+    let mut rules = vec![
+        refuse(&names, json!([])),
+        refuse(
+            &["clone", "unshare"],
+            masked(0, NAMESPACE_FLAG, NAMESPACE_FLAG),
+        ),
+    ];
+    let low_half = u64::from(u32::MAX);
+    rules.extend(FORBIDDEN_IOCTLS.map(|request| refuse(&["ioctl"], masked(1, low_half, request))));
+    // A rule cannot say "none of these", so it names each of the others.
+    let others = (0..libc::AF_NETLINK).filter(|family| !SOCKET_FAMILIES.contains(family));
+    rules.extend(others.map(|family| refuse(&["socket"], masked(0, low_half, family as u64))));
+    let later = json!([{"index": 0, "op": "SCMP_CMP_GT", "value": libc::AF_NETLINK}]);
+    rules.push(refuse(&["socket"], later));
+    json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules})
+}
+
 /// Leaves only connected pairs, which cannot reach any other socket.
 pub(super) fn forbid_unix_sockets() -> io::Result<()> {
     const TYPE: u64 = 0xf;
@@ -104,9 +146,7 @@ fn forbidding_filter() -> Result<BpfProgram, seccompiler::BackendError> {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)
     };
     let when = |index, operator, value| SeccompRule::new(vec![argument(index, operator, value)?]);
-    let mut rules: BTreeMap<_, _> = (FORBIDDEN.iter().copied().flatten())
-        .map(|&call| (call, Vec::new()))
-        .collect();
+    let mut rules = BTreeMap::from_iter(FORBIDDEN.iter().map(|&(call, _)| (call, Vec::new())));
     for call in [libc::SYS_clone, libc::SYS_unshare] {
         let has_flag = SeccompCmpOp::MaskedEq(NAMESPACE_FLAG);
         rules.insert(call, vec![when(0, has_flag, NAMESPACE_FLAG)?]);

@@ -14,10 +14,10 @@ use nix::unistd::Pid;
 
 use super::launcher::Engine;
 use super::spec::{During, Report, SetupError, Spec, Status, Step};
-use super::{HOSTNAME, confine, rename, root};
+use super::{HOSTNAME, confine, handover, rename, root};
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::{self, SingleThreaded};
-use crate::sys::{net, seccomp::Listener};
+use crate::sys::seccomp::Listener;
 
 /// Signals that the supervisor may send to the command by way of the init.
 const FORWARDED: [Signal; 4] = [
@@ -33,7 +33,7 @@ struct Init {
     renames: Listener,
 }
 
-/// `network` is empty for an init that has joined another container's loopback.
+/// `network` is empty for an init that is to stay in the network that it was born in.
 pub(super) fn run(
     alone: SingleThreaded,
     control: &Channel,
@@ -70,10 +70,12 @@ fn set_up(
     let (spec, cgroups): (Spec, _) = control.receive().during(Step::Launch)?;
     unshared?;
     nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
-    net::raise_loopback().during(Step::Network)?;
     let network = spec.network.open().during(Step::Network)?;
     root::assemble(&spec, control)?;
-    root::enter(&spec).during(Step::Root)?;
+    match spec.is_handed_over {
+        true => handover::adapt_host().during(Step::Root)?,
+        false => root::enter(&spec).during(Step::Root)?,
+    }
     // The command shares our user. This keeps it out of our memory and descriptors.
     prctl::set_dumpable(false).during(Step::Privileges)?;
 
@@ -85,7 +87,14 @@ fn set_up(
         .fork(|| confine::become_command(alone, &spec, &cgroups, (&far, control), engine))
         .during(Step::Launch)?;
     drop((far, cgroups));
-    confine::drop_capabilities().during(Step::Privileges)?;
+    if spec.is_handed_over {
+        // The runtime needs the host's files. We act for the command, and must not see them.
+        nix::unistd::chroot(&root::root_of(&spec)).during(Step::Root)?;
+        std::env::set_current_dir("/").during(Step::Root)?;
+    }
+    confine::drop_privileges(spec.user.as_ref()).during(Step::Privileges)?;
+    // A change of user has cleared it.
+    prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Launch)?;
     let (confined, fds): (Result<(), SetupError>, _) = near.receive().during(Step::Launch)?;
     confined?;
     let [renames] = exactly(fds).during(Step::Seccomp)?;

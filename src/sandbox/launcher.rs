@@ -31,7 +31,7 @@ pub type Engine = fn() -> i32;
 #[derive(Serialize, Deserialize)]
 enum Order {
     /// With the container's end of its control channel, and any loopback that it is to join.
-    Spawn,
+    Spawn { inherits_network: bool },
     /// With a descriptor that is slow to close, to be held until the supervisor has gone.
     Outlive,
 }
@@ -66,12 +66,14 @@ impl Launcher {
         if let Sharing::Joins(loopback) = sharing {
             fds.extend(loopback.fds());
         }
+        let inherits_network = matches!(sharing, Sharing::Inherits);
+        let order = Order::Spawn { inherits_network };
         let mut helper = locked(&self.0);
-        if helper.0.send(&Order::Spawn, &fds).is_err() {
+        if helper.0.send(&order, &fds).is_err() {
             tracing::warn!("the launcher has gone; starting another");
             let _ = helper.1.kill().and_then(|()| helper.1.wait());
             *helper = Self::spawn_helper()?;
-            helper.0.send(&Order::Spawn, &fds)?;
+            helper.0.send(&order, &fds)?;
         }
         Ok(near)
     }
@@ -95,11 +97,12 @@ pub fn serve(engine: Engine) -> io::Result<()> {
         let [fd] = exactly(fds)?;
         match order {
             Order::Outlive => outliving.push(fd),
-            Order::Spawn if joined.is_empty() => {
-                let control = Channel::from(fd);
-                report(&control, spawn_init(alone, &control, engine));
+            Order::Spawn { inherits_network } if joined.is_empty() => {
+                let (control, mut network) = (Channel::from(fd), CloneFlags::empty());
+                network.set(CloneFlags::CLONE_NEWNET, !inherits_network);
+                report(&control, spawn_init(alone, &control, engine, network));
             }
-            Order::Spawn => {
+            Order::Spawn { .. } => {
                 let (control, loopback) = (Channel::from(fd), Loopback::new(joined)?);
                 // There is no way back out of a user namespace, so a fork goes in.
                 let forked = alone.fork(|| {
@@ -145,13 +148,12 @@ fn spawn_init(
     alone: SingleThreaded,
     control: &Channel,
     engine: Engine,
+    network: CloneFlags,
 ) -> Result<Process, SetupError> {
     // The init makes the other namespaces itself, so that launches overlap.
     let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
     let (pid, init) = alone
-        .fork_into(namespaces, || {
-            init::run(alone, control, engine, CloneFlags::CLONE_NEWNET)
-        })
+        .fork_into(namespaces, || init::run(alone, control, engine, network))
         .during(Step::Namespaces)?;
     if let Err(error) = map_ids(pid) {
         let _ = init.signal(Signal::SIGKILL);

@@ -5,6 +5,8 @@ mod confine;
 mod container;
 mod explain;
 mod filter;
+mod handover;
+mod image;
 mod init;
 pub mod launcher;
 mod network;
@@ -14,8 +16,10 @@ mod spec;
 pub mod system;
 
 pub use container::{Container, Sandbox};
+pub use filter::oci_profile;
 pub use network::{Loopback, NetworkSpec, Sharing};
-pub use spec::{Command, Content, Entry, Layers, Program, ResourceLimits, Spec};
+pub use root::HIDDEN_FROM_ROOT;
+pub use spec::{Base, Command, Content, Entry, Layers, Program, ResourceLimits, Spec, User};
 
 /// It has a dot because git will not guess an author's address from a name without one.
 const HOSTNAME: &str = "flowlock.invalid";

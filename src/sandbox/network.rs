@@ -19,6 +19,8 @@ const FIRST_PROXY_PORT: u16 = 61080;
 pub struct NetworkSpec {
     pub has_proxy: bool,
     pub is_shared: bool,
+    /// It has no network of its own, and uses the supervisor's.
+    pub is_inherited: bool,
 }
 
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub enum Sharing {
     None,
     Offers,
     Joins(Arc<Loopback>),
+    /// The supervisor's own network, which nothing mediates.
+    Inherits,
 }
 
 /// A network namespace and the user namespace that owns it. Holding them keeps them in being.
@@ -57,6 +61,9 @@ impl Loopback {
 impl NetworkSpec {
     /// In the init: opens what [`Self::adopt`] expects.
     pub(super) fn open(self) -> io::Result<Vec<OwnedFd>> {
+        if !self.is_inherited {
+            crate::sys::net::raise_loopback()?;
+        }
         let mut fds = Vec::new();
         if self.is_shared {
             for name in ["/proc/self/ns/user", "/proc/self/ns/net"] {
@@ -85,7 +92,7 @@ impl NetworkSpec {
     /// Abstract Unix sockets come with a network namespace, and they carry descriptors. With one
     /// to a file that another call has since landed, a command could write straight to the host.
     pub(super) fn keep_descriptors_apart(self) -> io::Result<()> {
-        match self.is_shared {
+        match self.is_shared || self.is_inherited {
             true => {
                 crate::sys::net::scope_abstract_sockets().or_else(|_| filter::forbid_unix_sockets())
             }

@@ -82,8 +82,9 @@ fn resolve(pid: Pid, (dirfd, address): (u64, u64)) -> Option<(Dir, OsString)> {
         (false, fd) => format!("/proc/{pid}/fd/{fd}"),
     };
     let parent = path.parent()?;
-    let parent = Path::new(&start).join(parent.strip_prefix("/").unwrap_or(parent));
-    Some((Dir::open(&parent).ok()?, path.file_name()?.to_owned()))
+    let parent = Path::new(".").join(parent.strip_prefix("/").unwrap_or(parent));
+    let parent = Dir::open(start.as_ref()).ok()?.follow(&parent).ok()?;
+    Some((parent, path.file_name()?.to_owned()))
 }
 
 fn read_path(pid: Pid, address: u64) -> Option<PathBuf> {

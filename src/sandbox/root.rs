@@ -9,16 +9,17 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MntFlags, MsFlags, umount2};
 use nix::unistd::{getegid, geteuid};
 
+use super::image;
 use super::spec::{Content, During, Entry, Layers, Report, SetupError, Spec, Step};
 use crate::sys::channel::Channel;
 use crate::sys::dir::Dir;
 use crate::sys::mount::{Extent, make_read_only};
 use crate::sys::path_of;
 
-const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+pub(super) const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
 /// Readable by uid 0 even without capabilities, and full of the host's state.
-const HIDDEN_FROM_ROOT: [&str; 8] = [
+pub const HIDDEN_FROM_ROOT: [&str; 8] = [
     "kpagecgroup",
     "kpagecount",
     "kpageflags",
@@ -29,18 +30,32 @@ const HIDDEN_FROM_ROOT: [&str; 8] = [
     "vmallocinfo",
 ];
 
-fn root_of(spec: &Spec) -> PathBuf {
+pub(super) fn root_of(spec: &Spec) -> PathBuf {
     spec.site.join("root")
 }
 
 pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError> {
     let root = root_of(spec);
     make_empty_root(spec, &root).during(Step::Root)?;
+    let places = match &spec.base {
+        Some(base) => image::mount_base(base, spec, &root).during(Step::Base)?,
+        None => Vec::from_iter(spec.entries.iter().map(|entry| entry.guest.clone())),
+    };
+    let kept_in = spec.base.as_ref().and_then(|base| base.kept_in.as_ref());
     mount_proc(&root.join("proc")).during(Step::Proc)?;
     mount_terminals(&root.join("dev/pts")).during(Step::Place("/dev/pts".into()))?;
-    for (index, entry) in spec.entries.iter().enumerate() {
-        let target = root.join(entry.guest.strip_prefix("/").unwrap_or(&entry.guest));
-        place(entry, &target).during(Step::Place(entry.guest.clone()))?;
+    for (index, (entry, guest)) in spec.entries.iter().zip(places).enumerate() {
+        let target = root.join(guest.strip_prefix("/").unwrap_or(&guest));
+        // A scratch directory that is kept may hold links, and here they would lead to the host.
+        if kept_in.is_some() && target.ancestors().any(Path::is_symlink) {
+            return Err(nix::Error::ELOOP).during(Step::Place(entry.guest.clone()));
+        }
+        let scratch = || {
+            kept_in
+                .unwrap_or(&spec.site)
+                .join(format!("scratch-{index}"))
+        };
+        place(entry, &target, scratch).during(Step::Place(entry.guest.clone()))?;
         if let Content::View(layers) = &entry.content {
             let guard = spec.site.join(format!("guard-{index}"));
             let device = mount_guard(&guard).during(Step::Fuse)?;
@@ -50,7 +65,10 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
             mount_overlay(layers, &guard, &target).during(Step::Overlay(entry.guest.clone()))?;
         }
     }
-    make_read_only(&root, Extent::OneMount).during(Step::Root)
+    match spec.base.as_ref().is_none_or(|base| base.read_only) {
+        true => make_read_only(&root, Extent::OneMount).during(Step::Root),
+        false => Ok(()),
+    }
 }
 
 /// Leaves the host's file system behind.
@@ -91,7 +109,7 @@ fn mount_terminals(target: &Path) -> io::Result<()> {
     mount("devpts", target, flags, "newinstance,ptmxmode=0666,max=64")
 }
 
-fn place(entry: &Entry, target: &Path) -> io::Result<()> {
+fn place(entry: &Entry, target: &Path, scratch: impl Fn() -> PathBuf) -> io::Result<()> {
     if let Some(parent) = target.parent() {
         fs::create_dir_all(parent)?;
     }
@@ -101,10 +119,11 @@ fn place(entry: &Entry, target: &Path) -> io::Result<()> {
         Content::View(_) => fs::create_dir_all(target),
         Content::Covered => mount("tmpfs", target, PLAIN | MsFlags::MS_RDONLY, "mode=755"),
         Content::Scratch => {
+            let scratch = scratch();
+            fs::create_dir_all(&scratch)?;
+            fs::set_permissions(&scratch, Permissions::from_mode(0o1777))?;
             fs::create_dir_all(target)?;
-            fs::set_permissions(target, Permissions::from_mode(0o1777))?;
-            // A mount of its own, so that it stays writable when the root is not.
-            bind(target, target)
+            bind(&scratch, target)
         }
         Content::Shared(host) => bind_on_new_point(host, target),
         Content::Shown(host) => {
@@ -159,7 +178,7 @@ pub fn mount_overlay(layers: &Layers, guard: &Path, target: &Path) -> io::Result
     }
 }
 
-fn mount(kind: &str, target: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
+pub(super) fn mount(kind: &str, target: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
     nix::mount::mount(Some(kind), target, Some(kind), flags, Some(options))?;
     Ok(())
 }

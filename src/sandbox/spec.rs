@@ -16,11 +16,33 @@ pub use crate::gate::Status;
 pub struct Spec {
     /// An empty host directory on which the container's root is put together.
     pub site: PathBuf,
+    /// What the root holds besides its entries, if anything.
+    pub base: Option<Base>,
     /// The root's contents, parents first.
     pub entries: Vec<Entry>,
     pub scratch_bytes: u64,
     pub network: NetworkSpec,
     pub limits: ResourceLimits,
+    /// Only root can run a command as someone else.
+    pub user: Option<User>,
+    /// Whether an external runtime is to enter the root and confine the command.
+    pub is_handed_over: bool,
+}
+
+/// An image's root directory. It is never changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    pub directory: PathBuf,
+    pub read_only: bool,
+    /// Where changes to it, and the scratch directories, are kept for later containers.
+    pub kept_in: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +96,11 @@ pub enum Program {
     Exec(Vec<OsString>),
     /// The engine built into flowlock, which needs no file in the container.
     Engine,
+    /// An OCI runtime's command line, and the `config.json` of the bundle that it names.
+    Handover {
+        argv: Vec<OsString>,
+        config: String,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,6 +134,7 @@ pub enum Step {
     Namespaces,
     IdMaps,
     Root,
+    Base,
     Proc,
     Place(PathBuf),
     Fuse,

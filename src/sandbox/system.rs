@@ -69,8 +69,12 @@ pub fn program_entries(home: &Path) -> Vec<Entry> {
     entries.extend(java.map(|entry| shown(entry.path())));
 
     let (user, uid, gid, home) = (user_name(), geteuid(), getegid(), home.display());
-    let passwd =
-        format!("{user}:x:{uid}:{gid}:{user}:{home}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n");
+    // Under an external runtime the command is uid 0, whoever started flowlock.
+    let root = (!uid.is_root()).then(|| format!("root:x:0:0:root:{home}:/bin/sh\n"));
+    let passwd = format!(
+        "{user}:x:{uid}:{gid}:{user}:{home}:/bin/sh\n{}nobody:x:65534:65534::/:/bin/false\n",
+        root.unwrap_or_default()
+    );
     let made_up = [
         ("passwd", passwd),
         ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),

@@ -23,6 +23,8 @@ CREATE INDEX handles_by_execution ON handles (execution);
 -- id = sha256(source), in hex.
 CREATE TABLE patterns (id TEXT PRIMARY KEY, source TEXT NOT NULL, history TEXT NOT NULL);
 
+CREATE TABLE proofs (name TEXT PRIMARY KEY, proof TEXT NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE conversations (id TEXT PRIMARY KEY, label TEXT NOT NULL);
 
 CREATE TABLE budgets (

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::call::{Call, Stdin};
 use super::internal;
+use super::layout::Layout;
 use super::site::Site;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::gate::{Cause, Trip};
@@ -34,7 +35,6 @@ pub(super) fn admit(call: &Call, site: &Site, store: &Store) -> Result<Admitted,
     check_sizes(call)?;
     check_text(call)?;
     check_strictness(call, site)?;
-    check_runtime(call)?;
     let stdin = match &call.stdin {
         Stdin::Handle(handle) => Some(data_handle(store, handle)?),
         _ => None,
@@ -67,7 +67,7 @@ pub(super) fn admit(call: &Call, site: &Site, store: &Store) -> Result<Admitted,
     env.extend(call.env.clone());
     let command = Command {
         program: call.program.clone(),
-        cwd: working_directory(call, &site.layout.mounts)?,
+        cwd: working_directory(call, &site.layout)?,
         env: env.into_iter().collect(),
     };
     Ok(Admitted {
@@ -97,7 +97,7 @@ pub(super) fn handle_label(handle: &Handle) -> (Trip, History) {
 fn arguments(call: &Call) -> impl Iterator<Item = &[u8]> {
     let argv = match &call.program {
         Program::Exec(argv) => &argv[..],
-        Program::Engine => &[],
+        _ => &[],
     };
     argv.iter().map(|argument| argument.as_encoded_bytes())
 }
@@ -183,17 +183,6 @@ fn check_strictness(call: &Call, site: &Site) -> Result<(), Diagnostic> {
     }
 }
 
-fn check_runtime(call: &Call) -> Result<(), Diagnostic> {
-    match call.runtime.as_deref() {
-        None | Some("tracked") => Ok(()),
-        Some(name) => {
-            let message = format!("there is no runtime `{}`", quoted(name));
-            let refusal = Diagnostic::refusal(Code::UnknownRuntime, message, "leave `runtime` out");
-            Err(refusal.with("alternatives", ["tracked"]))
-        }
-    }
-}
-
 fn timeout(call: &Call, site: &Site) -> Result<Duration, Diagnostic> {
     let limits = &site.policy.limits;
     match call.timeout_ms {
@@ -210,7 +199,8 @@ fn timeout(call: &Call, site: &Site) -> Result<Duration, Diagnostic> {
 }
 
 /// Only the spelling is checked. Whether the directory exists may be labelled.
-fn working_directory(call: &Call, mounts: &[Mount]) -> Result<PathBuf, Diagnostic> {
+fn working_directory(call: &Call, layout: &Layout) -> Result<PathBuf, Diagnostic> {
+    let mounts = &layout.mounts;
     let asked = call.cwd.as_deref().unwrap_or_default();
     let mut cwd = PathBuf::new();
     for part in Path::new(Mount::WORKSPACE).join(asked).components() {
@@ -219,7 +209,7 @@ fn working_directory(call: &Call, mounts: &[Mount]) -> Result<PathBuf, Diagnosti
             _ => cwd.push(part),
         }
     }
-    if mounts.iter().any(|mount| cwd.starts_with(&mount.guest)) {
+    if layout.image.is_some() || mounts.iter().any(|mount| cwd.starts_with(&mount.guest)) {
         return Ok(cwd);
     }
     let guests: Vec<_> = mounts

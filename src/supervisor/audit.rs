@@ -19,6 +19,8 @@ pub(super) struct Draft<'a> {
     site: &'a Site,
     store: &'a Store,
     began_ms: i64,
+    /// Known before the command ran, and told to the caller with the rest.
+    pub notes: Vec<Diagnostic>,
 }
 
 impl<'a> Draft<'a> {
@@ -28,6 +30,7 @@ impl<'a> Draft<'a> {
             site,
             store,
             began_ms: store::now_ms(),
+            notes: Vec::new(),
         }
     }
 
@@ -53,6 +56,7 @@ impl<'a> Draft<'a> {
     ) -> store::Result<R> {
         self.store.write(|store| {
             let diagnostics = answer.reply.diagnostics();
+            diagnostics.extend_from_slice(&self.notes);
             if let Some(withheld) = diagnostics.iter().find(|note| note.code == Code::Withheld) {
                 diagnostics.extend(self.note_repeat(store, withheld)?);
             }
@@ -127,7 +131,7 @@ impl<'a> Draft<'a> {
             command: text(&call.description),
             cwd: text(call.cwd.as_deref().unwrap_or(crate::view::Mount::WORKSPACE)),
             conversation: call.conversation.as_deref().map(text),
-            runtime: text(call.runtime.as_deref().unwrap_or("tracked")),
+            runtime: text(self.site.runtime_name(call)),
             above_ceiling: admit::above_ceiling(call, self.site),
             policy: (&*self.site.policy).into(),
             mounts: mounts.collect(),

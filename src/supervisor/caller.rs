@@ -9,11 +9,14 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::Signal;
 
 use super::party::Party;
+use crate::diagnostic::Diagnostic;
 use crate::gate::{Released, Stream};
 use crate::locked;
 
 /// Gets released output as it comes. After an error, the command finds that stream closed.
 pub type Listener = Box<dyn FnMut(Stream, Released) -> io::Result<()> + Send>;
+
+pub type Relay = Box<dyn FnMut(Stream, &[u8]) -> io::Result<()> + Send>;
 
 #[derive(Default)]
 pub struct Caller {
@@ -24,6 +27,10 @@ pub struct Caller {
     /// No proxy, whatever hosts the policy lists.
     pub is_offline: bool,
     pub party: Party,
+    /// Gets all output, withheld or not. It is for a harness that does the withholding itself.
+    pub relay: Option<Relay>,
+    /// To be recorded, and answered, with the call.
+    pub notes: Vec<Diagnostic>,
 }
 
 /// Cancels or signals a call from another thread.

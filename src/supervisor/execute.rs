@@ -12,11 +12,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
 use super::admit::{self, Admitted};
+use super::builder::Prepared;
 use super::call::{Call, Stdin};
 use super::caller::{Caller, Remote};
 use super::network::{self, Network};
+use super::runtimes::Runtime;
 use super::site::Site;
-use super::spares::Prepared;
 use super::spool::Spool;
 use super::tracker::{Meter, Tap, Tracked, Tracker};
 use crate::gate::{Ending, Flow};
@@ -31,6 +32,7 @@ const DISK_CHECK_THRIFT: u32 = 30;
 pub(super) struct Execution<'a> {
     pub call: &'a Call,
     pub admitted: Admitted,
+    pub runtime: &'a Runtime,
     pub site: &'a Site,
     pub store: &'a Arc<Store>,
 }
@@ -53,6 +55,7 @@ impl Execution<'_> {
             taps: [stdout, stderr],
             meter: self.meter(),
             listener: caller.listener,
+            relay: caller.relay,
             watch: watch.clone(),
             others_watches: Vec::new(),
             network: Network::default(),
@@ -60,6 +63,9 @@ impl Execution<'_> {
         };
         for (trip, history) in &self.admitted.starting_labels {
             tracked.flow.raise(trip.clone(), history);
+        }
+        for (trip, history) in self.runtime.unseen_reads(&watch, &self.site.layout.views) {
+            tracked.flow.raise(trip, &history);
         }
         tracked.charge_if_crossed();
         let tracker = caller.party.track(tracked);
@@ -74,6 +80,12 @@ impl Execution<'_> {
             self.admitted.command.env.splice(..0, variables);
         }
 
+        (self.runtime).take_over(
+            &mut self.admitted.command,
+            &prepared.id,
+            self.site,
+            self.store,
+        );
         let stdin = self.feed_stdin(caller.stdin)?;
         let stdio = [stdin.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()];
         match caller.remote.as_ref().is_some_and(Remote::is_cancelled) {

@@ -5,8 +5,10 @@
 mod admit;
 mod audit;
 mod bash;
+mod builder;
 mod call;
 mod caller;
+mod capabilities;
 mod circle;
 mod execute;
 mod jobs;
@@ -17,6 +19,7 @@ mod party;
 mod pattern;
 mod queue;
 mod recovery;
+mod runtimes;
 mod sequence;
 mod settle;
 mod site;
@@ -26,7 +29,7 @@ mod tracker;
 
 use std::fmt::Display;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::json;
 
@@ -38,13 +41,15 @@ use crate::store::{Event, PolicyRef, Record, Store};
 use crate::view::Mount;
 pub use bash::{BashRequest, Input};
 pub use caller::{Caller, Remote};
+pub use capabilities::{Capabilities, RuntimeReport};
 pub use jobs::JobStarted;
 pub(crate) use ledger::StoreLedger;
 pub use pattern::PatternRequest;
 use queue::Queue;
 pub(crate) use recovery::recover;
+pub use runtimes::{Runtime, Standing, Trial, check, register};
 pub(crate) use settle::{PATIENCE, store_labels};
-use site::Site;
+use site::{Setting, Site};
 pub(crate) use tracker::passage;
 
 /// The version and commit of this build.
@@ -67,29 +72,42 @@ pub struct Supervisor {
     site: Mutex<Arc<Site>>,
     queue: Queue,
     jobs: Mutex<jobs::Jobs>,
+    /// Of flowlock's own runtimes, which are tried when someone first asks.
+    trials: OnceLock<Vec<Trial>>,
 }
 
 impl Supervisor {
     pub fn start(config: Config) -> Result<Self, Diagnostic> {
+        Self::start_in(config, Setting::default())
+    }
+
+    fn start_in(config: Config, setting: Setting) -> Result<Self, Diagnostic> {
         let sandbox = Arc::new(Sandbox::start()?);
         let unusable = |error: &dyn Display| state_unusable(&config.state, error);
         let store = Arc::new(Store::open(&config.state).map_err(|error| unusable(&error))?);
         recovery::recover(&store).map_err(|error| unusable(&error))?;
-        let site = Site::open(config, &store, &sandbox)?;
+        let site = Site::open(config, setting, &store, &sandbox)?;
         Ok(Self {
             store,
             sandbox,
             site: Mutex::new(Arc::new(site)),
             queue: Queue::default(),
             jobs: Mutex::default(),
+            trials: OnceLock::new(),
         })
     }
 
     /// Puts a new policy in force for later calls. On failure the old one stays.
     pub fn reload(&self, policy: Result<Policy, Diagnostic>) -> Result<(), Diagnostic> {
         let old = self.site();
-        let new = policy
-            .and_then(|policy| Site::open(old.config_with(policy), &self.store, &self.sandbox));
+        let new = policy.and_then(|policy| {
+            Site::open(
+                old.config_with(policy),
+                old.setting.clone(),
+                &self.store,
+                &self.sandbox,
+            )
+        });
         let from = PolicyRef::from(&*old.policy);
         let event = match &new {
             Ok(new) => {

@@ -3,8 +3,8 @@
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
+use super::builder::Prepared;
 use super::circle::Circle;
-use super::spares::Prepared;
 use super::tracker::{Tracked, Tracker};
 use crate::sandbox::{Loopback, Sharing};
 

@@ -1,14 +1,14 @@
 //! The sequence that every call goes through, whichever tool it is for.
 
 use super::audit::Draft;
+use super::builder::Prepared;
 use super::call::Call;
 use super::caller::Caller;
 use super::execute::Execution;
 use super::settle::Settlement;
 use super::site::Site;
-use super::spares::Prepared;
 use super::tracker::Tracked;
-use super::{Supervisor, admit, internal};
+use super::{Supervisor, admit, internal, runtimes};
 use crate::diagnostic::Diagnostic;
 use crate::gate::{Ending, FilesOutcome, Handles, Verdict};
 use crate::label::Label;
@@ -45,22 +45,35 @@ impl Supervisor {
     pub(super) fn transact<R: Reply>(
         &self,
         call: &Call,
-        caller: Caller,
+        mut caller: Caller,
         answer: impl FnOnce(Conclusion) -> Answer<R>,
     ) -> Result<R, Vec<Diagnostic>> {
         let site = self.site();
         let turn = (!caller.party.is_job()).then(|| self.queue.wait_for_turn(&site.policy.limits));
         let _turn = turn.transpose().map_err(|busy| vec![busy])?;
-        let draft = Draft::begin(call, &site, &self.store);
+        let mut draft = Draft::begin(call, &site, &self.store);
         let ran = admit::admit(call, &site, &self.store).and_then(|admitted| {
-            let mut prepared = site.spares.take(&admitted.with, &caller.party.sharing())?;
+            let sharing = caller.party.sharing();
+            let choice = runtimes::choose(call, (&admitted, &sharing), &site, &self.store)?;
+            draft.notes = caller.notes.drain(..).chain(choice.gap.clone()).collect();
+            let runtime = &choice.runtime;
+            let prepared = site
+                .spares
+                .take(runtime.manifest.kind, &admitted.with, &sharing);
+            let mut prepared = prepared.map_err(|refusal| choice.with_alternatives(refusal))?;
             let execution = Execution {
                 call,
                 admitted,
+                runtime,
                 site: &site,
                 store: &self.store,
             };
             let reply = (execution.run(&mut prepared, caller).map_err(internal))
+                .and_then(|ran| {
+                    choice
+                        .label_unstaged_writes(&prepared.id, &ran.0.flow)
+                        .map(|()| ran)
+                })
                 .and_then(|ran| self.conclude(&site, &prepared, ran, &draft, answer));
             site.spares.discard(prepared);
             reply

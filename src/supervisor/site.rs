@@ -3,15 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layout::Layout;
+use super::builder::Builder;
+use super::call::Call;
+use super::layout::{Image, Layout};
 use super::ledger::StoreLedger;
-use super::spares::{Builder, Spares};
+use super::runtimes::Runtime;
+use super::spares::Spares;
 use super::{Config, state_unusable};
 use crate::diagnostic::Diagnostic;
 use crate::policy::Policy;
+use crate::runtime::Manifest;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::view::{Index, Quota};
+
+/// How a site departs from the usual, which is the host's programs and no network.
+#[derive(Clone, Default)]
+pub(super) struct Setting {
+    pub image: Option<Image>,
+    pub inherits_network: bool,
+    /// A runtime that is used without proof, in order to get one.
+    pub on_trust: Option<Runtime>,
+}
 
 pub(super) struct Site {
     pub policy: Arc<Policy>,
@@ -20,29 +33,36 @@ pub(super) struct Site {
     pub spares: Spares,
     /// The policy's file, and every link on the way to it.
     pub protected_on_host: Vec<PathBuf>,
+    pub setting: Setting,
+    pub state: PathBuf,
     policy_file: Option<PathBuf>,
-    state: PathBuf,
     is_daemon: bool,
 }
 
 impl Site {
     pub fn open(
         config: Config,
+        setting: Setting,
         store: &Arc<Store>,
         sandbox: &Arc<Sandbox>,
     ) -> Result<Self, Diagnostic> {
         let (policy, state) = (Arc::new(config.policy), store.directory().to_owned());
-        let layout = Arc::new(Layout::new(&policy, config.mounts, &state)?);
+        let layout = Arc::new(match &setting.image {
+            Some(image) => Layout::over(image, &policy, config.mounts, &state)?,
+            None => Layout::new(&policy, config.mounts, &state)?,
+        });
+        let usual = Manifest::kind_of(default_runtime(&policy));
         let builder = Builder {
             store: store.clone(),
             sandbox: sandbox.clone(),
             layout: layout.clone(),
             limits: policy.limits,
+            inherits_network: setting.inherits_network,
         };
         let ledger = Arc::new(StoreLedger(store.clone()));
         let open = || {
             // First, so that a container is built while the index scans.
-            let spares = Spares::start(builder, config.is_daemon)?;
+            let spares = Spares::start(builder, usual, config.is_daemon)?;
             store.keep_policy(&policy.digest, &policy.text)?;
             let index = Index::open(policy.clone(), layout.views.clone(), state.clone(), ledger)?;
             std::io::Result::Ok((spares, index))
@@ -55,6 +75,7 @@ impl Site {
             spares,
             protected_on_host: config.policy_file.as_deref().map_or_else(Vec::new, way_to),
             policy_file: config.policy_file,
+            setting,
             state,
             is_daemon: config.is_daemon,
         })
@@ -70,12 +91,20 @@ impl Site {
         }
     }
 
+    pub fn runtime_name<'a>(&'a self, call: &'a Call) -> &'a str {
+        (call.runtime.as_deref()).unwrap_or(default_runtime(&self.policy))
+    }
+
     pub fn quota(&self) -> Quota {
         Quota {
             bytes: self.policy.limits.staged_mib << 20,
             files: self.policy.limits.staged_files,
         }
     }
+}
+
+pub(super) fn default_runtime(policy: &Policy) -> &str {
+    (policy.default_runtime.as_deref()).unwrap_or(Manifest::DEFAULT)
 }
 
 fn way_to(file: &Path) -> Vec<PathBuf> {

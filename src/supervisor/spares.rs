@@ -3,95 +3,20 @@
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::internal;
-use super::layout::Layout;
+use super::builder::{Builder, Prepared};
 use crate::diagnostic::Diagnostic;
 use crate::locked;
-use crate::policy::Limits;
-use crate::sandbox::system::entry;
-use crate::sandbox::{Container, Content, Layers, ResourceLimits, Sandbox, Spec};
-use crate::sandbox::{NetworkSpec, Sharing};
-use crate::store::{Handle, Store, random_id};
-use crate::view::Staging;
+use crate::runtime::Kind;
+use crate::sandbox::Sharing;
+use crate::store::Handle;
 
 const SPARES_FOR_A_DAEMON: usize = 2;
 /// A spare still shows a file of `/etc`, or a tool, that the host has since replaced.
 const SHELF_LIFE: Duration = Duration::from_secs(30);
 /// Past this, calls clear up after themselves.
 const LONGEST_BACKLOG: usize = 8;
-
-/// A container with its views mounted and unarmed. It serves one call.
-pub(super) struct Prepared {
-    pub id: String,
-    // Fields drop in order: no process may outlive its staging directory.
-    pub container: Container,
-    pub staging: Staging,
-    built: Instant,
-}
-
-pub(super) struct Builder {
-    pub store: Arc<Store>,
-    pub sandbox: Arc<Sandbox>,
-    pub layout: Arc<Layout>,
-    pub limits: Limits,
-}
-
-impl Builder {
-    /// `with` are handles of held files, from which the views start.
-    pub fn build(&self, with: &[Handle], sharing: &Sharing) -> Result<Prepared, Diagnostic> {
-        let launch = self.sandbox.launch(sharing)?;
-        let id = random_id().map_err(internal)?;
-        let staging = self.stage(&id, with).map_err(internal)?;
-        let mut views = staging.views.iter();
-        let serve_guard = |device| views.next().map_or(Ok(()), |view| view.serve_guard(device));
-        let container = self
-            .sandbox
-            .prepare(launch, self.spec(&staging, sharing), serve_guard)?;
-        Ok(Prepared {
-            id,
-            container,
-            staging,
-            built: Instant::now(),
-        })
-    }
-
-    fn stage(&self, id: &str, with: &[Handle]) -> io::Result<Staging> {
-        let mut staging = Staging::create(&self.store.staging(), id, &self.layout.views)?;
-        for held in with {
-            let files = serde_json::from_value(held.details.clone())?;
-            staging.seed(&files, &self.store.data(&held.handle))?;
-        }
-        Ok(staging)
-    }
-
-    fn spec(&self, staging: &Staging, sharing: &Sharing) -> Spec {
-        let views = staging.views.iter().map(|view| {
-            let layers = Layers {
-                lower: view.mount.host.clone(),
-                upper: view.upper.clone(),
-                work: view.work.clone(),
-                read_only: view.mount.read_only,
-            };
-            entry(&view.mount.guest, Content::View(layers))
-        });
-        Spec {
-            site: self.store.site(),
-            entries: self.layout.entries.iter().cloned().chain(views).collect(),
-            scratch_bytes: self.limits.tmp_mib << 20,
-            network: NetworkSpec {
-                has_proxy: self.layout.has_proxy,
-                is_shared: !matches!(sharing, Sharing::None),
-            },
-            limits: ResourceLimits {
-                file_bytes: self.limits.staged_mib << 20,
-                memory_bytes: Some(self.limits.memory_mib << 20),
-                processes: Some(self.limits.processes),
-            },
-        }
-    }
-}
 
 #[derive(Default)]
 struct Shelf {
@@ -105,6 +30,8 @@ struct Shelf {
 
 struct Shared {
     builder: Builder,
+    /// The kind of runtime that spares are built for.
+    usual: Kind,
     shelf: Mutex<Shelf>,
     changed: Condvar,
 }
@@ -117,7 +44,7 @@ pub(super) struct Spares {
 
 impl Spares {
     /// Builds one container at once. A daemon's are replaced as they are used.
-    pub fn start(builder: Builder, is_daemon: bool) -> io::Result<Self> {
+    pub fn start(builder: Builder, usual: Kind, is_daemon: bool) -> io::Result<Self> {
         let shelf = Mutex::new(Shelf {
             wanted: if is_daemon { SPARES_FOR_A_DAEMON } else { 1 },
             ..Shelf::default()
@@ -125,6 +52,7 @@ impl Spares {
         let changed = Condvar::new();
         let shared = Arc::new(Shared {
             builder,
+            usual,
             shelf,
             changed,
         });
@@ -136,20 +64,26 @@ impl Spares {
         })
     }
 
-    pub fn take(&self, with: &[Handle], sharing: &Sharing) -> Result<Prepared, Diagnostic> {
+    pub fn take(
+        &self,
+        kind: Kind,
+        with: &[Handle],
+        sharing: &Sharing,
+    ) -> Result<Prepared, Diagnostic> {
         let is_good = |spare: &Prepared| {
             spare.built.elapsed() < SHELF_LIFE
                 && spare.container.is_waiting()
                 && spare.staging.is_current()
         };
-        let is_plain = with.is_empty() && matches!(sharing, Sharing::None);
+        let is_plain =
+            kind == self.shared.usual && with.is_empty() && matches!(sharing, Sharing::None);
         while let Some(spare) = is_plain.then(|| self.next()).flatten() {
             if is_good(&spare) {
                 return Ok(spare);
             }
             self.discard(spare);
         }
-        self.shared.builder.build(with, sharing)
+        self.shared.builder.build(kind, with, sharing)
     }
 
     fn next(&self) -> Option<Prepared> {
@@ -202,7 +136,7 @@ impl Shared {
             drop(shelf);
             if builds {
                 // The call that finds no spare builds its own, and reports why that fails.
-                let spare = self.builder.build(&[], &Sharing::None);
+                let spare = self.builder.build(self.usual, &[], &Sharing::None);
                 let mut shelf = locked(&self.shelf);
                 shelf.is_building = false;
                 shelf.ready.extend(spare);

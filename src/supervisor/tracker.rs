@@ -7,7 +7,7 @@ use std::io::{PipeReader, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::caller::Listener;
+use super::caller::{Listener, Relay};
 use super::circle::{Circle, Seat};
 use super::network::Network;
 use super::spool::Spool;
@@ -37,6 +37,7 @@ pub(super) struct Tracked {
     pub taps: [Tap; 2],
     pub meter: Option<Meter>,
     pub listener: Option<Listener>,
+    pub relay: Option<Relay>,
     pub watch: Watch,
     /// Of the rest of its circle.
     pub others_watches: Vec<Watch>,
@@ -104,6 +105,9 @@ impl Tracked {
         for ((stream, tap), chunk) in Stream::BOTH.into_iter().zip(&mut self.taps).zip(chunks) {
             let Some(chunk) = chunk else { continue };
             tap.spool.push(&chunk);
+            if (self.relay.as_mut()).is_some_and(|relay| relay(stream, &chunk).is_err()) {
+                tap.pipe = None;
+            }
             let released = self.flow.pass(stream, Captured::new(&chunk));
             if let Some((released, listener)) = released.zip(self.listener.as_mut())
                 && listener(stream, released).is_err()

@@ -1,4 +1,4 @@
-//! A directory held by descriptor. No path given to it follows a link or leaves it.
+//! A directory held by descriptor. Unless a method says so, no path follows a link or leaves it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, Permissions};
@@ -27,6 +27,21 @@ impl Dir {
     pub fn dir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY;
         Ok(Self(self.beneath(path.as_ref(), flags)?))
+    }
+
+    /// The directory that `path` leads to, by any link but those in `/proc`.
+    pub fn follow(&self, path: &Path) -> io::Result<Self> {
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
+        let how = how.resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        Ok(Self(openat2(self, path, how)?.into()))
+    }
+
+    /// The path without links that `path` would lead to, if this directory were the root.
+    pub fn resolve_as_root(&self, path: &Path) -> io::Result<PathBuf> {
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+        let found = openat2(self, path, how.resolve(ResolveFlag::RESOLVE_IN_ROOT))?;
+        let (root, found) = (path_of(self).read_link()?, path_of(&found).read_link()?);
+        Ok(found.strip_prefix(root).map_err(io::Error::other)?.into())
     }
 
     /// The directory that holds `path`, and the entry's name in it.

@@ -1,5 +1,7 @@
 //! Works out what a container shows, such that labelled data has no way in but a view.
 
+mod image;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +11,7 @@ use crate::policy::Policy;
 use crate::sandbox::system::{self, DEFAULT_PATH, SYSTEM_DIRECTORIES, entry};
 use crate::sandbox::{Content, Entry};
 use crate::view::Mount;
+pub use image::Image;
 
 const FALLBACK_HOME: &str = "/home/user";
 
@@ -21,13 +24,14 @@ pub(super) struct Layout {
     pub entries: Vec<Entry>,
     pub env: BTreeMap<String, String>,
     pub has_proxy: bool,
+    pub image: Option<Image>,
 }
 
 impl Layout {
     pub fn new(policy: &Policy, mounts: Vec<Mount>, state: &Path) -> Result<Self, Diagnostic> {
         let mut checked: Vec<Mount> = Vec::new();
         for mount in mounts {
-            checked.push(check_mount(mount, &checked, state)?);
+            checked.push(check_mount(mount, &checked, state, &SYSTEM_DIRECTORIES)?);
         }
         let home = home(&checked);
         let mut layout = Self {
@@ -36,6 +40,7 @@ impl Layout {
             entries: system::device_entries(),
             env: environment(policy, &home),
             has_proxy: !policy.network.is_empty(),
+            image: None,
         };
         layout.entries.extend(system::program_entries(&home));
         layout.entries.push(entry(home, Content::Scratch));
@@ -154,7 +159,12 @@ impl Layout {
     fn cover_side_doors(&mut self, state: &Path) {
         let private = self.mounts.iter().map(|mount| &*mount.host).chain([state]);
         let mut doors = Vec::new();
-        for (guest, host) in self.shown().filter(|(guest, _)| !guest.starts_with("/dev")) {
+        let base = (self.image.iter()).map(|image| (Path::new("/"), &*image.base.directory));
+        for (guest, host) in self
+            .shown()
+            .chain(base)
+            .filter(|(guest, _)| !guest.starts_with("/dev"))
+        {
             let host = host.canonicalize().unwrap_or_else(|_| host.into());
             let inside = private
                 .clone()
@@ -166,7 +176,8 @@ impl Layout {
         (self.entries).extend(doors.into_iter().map(|door| entry(door, Content::Covered)));
     }
 
-    fn shown(&self) -> impl Iterator<Item = (&Path, &Path)> {
+    /// The untracked host paths, each after the path at which it is shown.
+    pub fn shown(&self) -> impl Iterator<Item = (&Path, &Path)> {
         self.entries
             .iter()
             .filter_map(|entry| match &entry.content {
@@ -180,7 +191,12 @@ fn overlap(one: &Path, other: &Path) -> bool {
     one.starts_with(other) || other.starts_with(one)
 }
 
-fn check_mount(mut mount: Mount, earlier: &[Mount], state: &Path) -> Result<Mount, Diagnostic> {
+fn check_mount(
+    mut mount: Mount,
+    earlier: &[Mount],
+    state: &Path,
+    reserved: &[&str],
+) -> Result<Mount, Diagnostic> {
     let subject = format!("`{}` at `{}`", mount.host.display(), mount.guest.display());
     let refuse = |problem: &str, fix: &str| {
         let message = format!("cannot mount {subject}: {problem}");
@@ -201,7 +217,14 @@ fn check_mount(mut mount: Mount, earlier: &[Mount], state: &Path) -> Result<Moun
             "give `--state` a directory of its own",
         );
     }
-    let taken = (SYSTEM_DIRECTORIES.iter().map(Path::new))
+    let mut attributes = xattr::list(&mount.host).into_iter().flatten();
+    if attributes.any(|name| name.as_encoded_bytes().starts_with(b"trusted.cfc.")) {
+        return refuse(
+            "it carries labels of its own, in `trusted.cfc.*` attributes, which flowlock cannot read",
+            "copy what is needed to a plain directory, and label that with a `[[source]]`",
+        );
+    }
+    let taken = (reserved.iter().map(Path::new))
         .chain(earlier.iter().map(|other| &*other.guest))
         .find(|taken| overlap(taken, &mount.guest));
     match taken {

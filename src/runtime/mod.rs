@@ -1,0 +1,11 @@
+//! Runtimes: what each claims in its manifest, and how an external one is started.
+
+mod ability;
+mod bundle;
+mod manifest;
+mod program;
+
+pub use ability::{Abilities, Ability};
+pub use bundle::{Bundle, Directory};
+pub use manifest::{Kind, Manifest};
+pub use program::Program;

@@ -1,0 +1,125 @@
+//! What a container shows when it brings a root directory of its own, as an OCI bundle does.
+
+use std::path::{Path, PathBuf};
+
+use super::{Layout, check_mount};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::policy::Policy;
+use crate::sandbox::system::{self, DEFAULT_PATH, SYSTEM_DIRECTORIES, entry};
+use crate::sandbox::{Base, Content, User};
+use crate::view::Mount;
+
+/// Docker binds these from files that it makes itself.
+const ENGINES_FILES: [&str; 4] = [
+    "/etc/hosts",
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    "/sbin/docker-init",
+];
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub base: Base,
+    pub user: Option<User>,
+    pub scratch: Vec<PathBuf>,
+}
+
+impl Layout {
+    pub fn over(
+        image: &Image,
+        policy: &Policy,
+        mounts: Vec<Mount>,
+        state: &Path,
+    ) -> Result<Self, Diagnostic> {
+        let is_labelled = |guest: &Path| {
+            let mut sources = policy.sources.iter();
+            sources.any(|source| !source.label.is_public() && source.paths.is_anchored_in(guest))
+        };
+        let mut layout = Self {
+            mounts: Vec::new(),
+            views: Vec::new(),
+            entries: system::device_entries(),
+            env: [("PATH".into(), DEFAULT_PATH.into())].into(),
+            has_proxy: !policy.network.is_empty(),
+            image: Some(image.clone()),
+        };
+        layout.env.extend(policy.environment.env.clone());
+        layout
+            .entries
+            .retain(|entry| entry.guest.starts_with("/dev"));
+        (layout.entries).extend(
+            image
+                .scratch
+                .iter()
+                .map(|guest| entry(guest, Content::Scratch)),
+        );
+
+        let is_untracked = |mount: &Mount| {
+            let is_system = SYSTEM_DIRECTORIES
+                .iter()
+                .any(|system| mount.guest.starts_with(system));
+            ENGINES_FILES.map(Path::new).contains(&&*mount.guest) && mount.host.is_file()
+                || is_system && mount.read_only && !is_labelled(&mount.guest)
+        };
+        let (untracked, mut tracked): (Vec<_>, Vec<_>) = mounts.into_iter().partition(is_untracked);
+        let root = &image.base.directory;
+        for name in root
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name())
+        {
+            let (host, guest, read_only) = (root.join(&name), Path::new("/").join(&name), true);
+            let is_covered =
+                image.scratch.contains(&guest) || tracked.iter().any(|mount| mount.guest == guest);
+            // Docker makes the way to a mount in the image, and leaves nothing else there.
+            if is_labelled(&guest) && !is_covered && holds_files(&host) {
+                if host.is_symlink() {
+                    return Err(untracked_data(&guest, "it is a link in the image"));
+                }
+                tracked.push(Mount {
+                    host,
+                    guest,
+                    read_only,
+                });
+            }
+        }
+        for mount in tracked {
+            let mount = check_mount(mount, &layout.mounts, state, &["/dev", "/proc"])?;
+            let mut shown = untracked.iter().map(|mount| &mount.host).chain([root]);
+            if shown.any(|host| {
+                host.canonicalize()
+                    .is_ok_and(|host| host.starts_with(&mount.host))
+            }) {
+                return Err(untracked_data(
+                    &mount.guest,
+                    "the image or a system mount lies inside it",
+                ));
+            }
+            layout.mounts.push(mount);
+        }
+        layout.views = layout.mounts.clone();
+        let show = |mount: Mount| entry(mount.guest, Content::Shown(mount.host));
+        layout.entries.extend(untracked.into_iter().map(show));
+        layout.check_sources_are_tracked(policy)?;
+        layout.cover_side_doors(state);
+        Ok(layout)
+    }
+}
+
+fn holds_files(path: &Path) -> bool {
+    path.is_symlink()
+        || (path.read_dir()).map_or(true, |list| {
+            list.flatten().any(|entry| holds_files(&entry.path()))
+        })
+}
+
+fn untracked_data(guest: &Path, reason: &str) -> Diagnostic {
+    let message = format!(
+        "reads in `{}` cannot be tracked, as {reason}",
+        guest.display()
+    );
+    let fix = "keep labelled data in a directory of its own, apart from the image, and mount that";
+    Diagnostic::refusal(Code::SourceUntracked, message, fix)
+}
