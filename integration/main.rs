@@ -2,8 +2,10 @@
 
 mod container;
 mod daemon;
+mod jobs;
 mod labels;
 mod landing;
+mod network;
 mod pattern;
 mod pattern_flows;
 mod policy;

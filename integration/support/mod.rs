@@ -2,6 +2,7 @@
 
 mod daemon;
 mod paused;
+mod server;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use daemon::{Daemon, Pending};
+pub use server::Server;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flowlock");
 

@@ -2,7 +2,6 @@
 //!
 //! It decides nothing. A [`Warden`] is asked before each step that anyone outside could notice.
 
-mod address;
 mod body;
 mod outbound;
 mod proxy;
@@ -12,7 +11,6 @@ mod upstream;
 
 use std::net::IpAddr;
 
-pub use address::is_internal;
 pub use outbound::{Outbound, Wait};
 pub use proxy::serve;
 

@@ -19,6 +19,7 @@ pub struct Outbound {
     body: Body,
     unsent: Vec<u8>,
     client_has_finished: bool,
+    host_has_finished: bool,
 }
 
 /// Whose turn it is.
@@ -40,6 +41,7 @@ impl Outbound {
             body,
             unsent,
             client_has_finished: false,
+            host_has_finished: false,
         }
     }
 
@@ -54,8 +56,10 @@ impl Outbound {
             Err(Errno::EAGAIN | Errno::EINTR) => {}
             Ok(0) | Err(_) => self.client_has_finished = true,
             Ok(count) => {
-                let count = self.body.take(&bytes[..count]);
-                self.unsent.extend(&bytes[..count]);
+                let in_body = self.body.take(&bytes[..count]);
+                self.unsent.extend(&bytes[..in_body]);
+                // A second request: hanging up has the client send it anew, to be judged.
+                self.client_has_finished |= in_body < count && !self.host_has_finished;
             }
         }
     }
@@ -79,8 +83,12 @@ impl Outbound {
     }
 
     /// Throws away all that is unsent, and all that the command writes from now on.
-    pub fn mute(&mut self) {
-        (self.body, self.unsent) = (Body::OVER, Vec::new());
+    fn mute(&mut self) {
+        (self.body, self.unsent, self.host_has_finished) = (Body::OVER, Vec::new(), true);
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
     }
 
     pub fn next(&self) -> Option<Wait> {

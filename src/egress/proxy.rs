@@ -2,12 +2,13 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{self, shutdown};
 
 use super::request::Request;
 use super::{Outbound, Ticket, Wait, Warden, upstream};
@@ -21,7 +22,7 @@ struct Rejection(&'static str, String);
 
 /// Serves `listener` until it is shut down.
 pub fn serve(listener: Arc<TcpListener>, warden: Arc<dyn Warden>) -> io::Result<()> {
-    let accept = move || {
+    let accept = move |listener: &TcpListener| {
         let (vacate, vacancies) = mpsc::channel();
         for (count, client) in listener.incoming().enumerate() {
             let (vacate, warden) = (vacate.clone(), warden.clone());
@@ -29,7 +30,6 @@ pub fn serve(listener: Arc<TcpListener>, warden: Arc<dyn Warden>) -> io::Result<
                 attend(&Arc::new(client), &*warden);
                 vacate.send(())
             };
-            // Without its listener, the command is refused rather than left waiting.
             let client = client?;
             named("connection").spawn(move || attend(client))?;
             if count + 1 >= MOST_AT_ONCE {
@@ -38,7 +38,12 @@ pub fn serve(listener: Arc<TcpListener>, warden: Arc<dyn Warden>) -> io::Result<
         }
         io::Result::Ok(())
     };
-    named("proxy").spawn(accept).map(drop)
+    let serve = move || {
+        let _ = accept(&listener);
+        // After a failure, the command is refused rather than left waiting.
+        shutdown(listener.as_raw_fd(), socket::Shutdown::Both)
+    };
+    named("proxy").spawn(serve).map(drop)
 }
 
 fn named(name: &str) -> thread::Builder {

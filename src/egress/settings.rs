@@ -5,16 +5,20 @@ use std::net::SocketAddr;
 use crate::policy::Policy;
 
 /// Each names a file of certificates, or directories of them.
-pub const CERTIFICATE_VARIABLES: [&str; 9] = [
+pub const CERTIFICATE_VARIABLES: [&str; 13] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
     "DENO_CERT",
     "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "NIX_SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
+    "npm_config_cafile",
 ];
 
 /// A loopback name means the container's own, unless the policy lists it and so means the host's.

@@ -59,7 +59,7 @@ pub enum Denial<'a> {
 
 #[derive(Default)]
 pub(super) struct Traffic {
-    connections: BTreeMap<(usize, String, Carriage), Connections>,
+    connections: BTreeMap<(usize, String, Option<String>, Carriage), Connections>,
     notes: Vec<Diagnostic>,
 }
 
@@ -112,9 +112,14 @@ impl Flow {
     pub fn record(&mut self, mut ended: Connections) {
         let all = &mut self.traffic.connections;
         ended.stage = self.history.stages().len() - 1;
-        let key = |ended: &Connections| (ended.stage, ended.destination.clone(), ended.outcome);
-        if all.len() >= MOST_KINDS && !all.contains_key(&key(&ended)) {
-            (ended.destination, ended.rule) = ("*".into(), None);
+        let key = |ended: &Connections| {
+            let (destination, rule) = (ended.destination.clone(), ended.rule.clone());
+            (ended.stage, destination, rule, ended.outcome)
+        };
+        // Refusals have less room, so that they cannot crowd out where bytes really went.
+        let room = MOST_KINDS * if ended.sent_bytes > 0 { 2 } else { 1 };
+        if all.len() >= room && !all.contains_key(&key(&ended)) {
+            ended.destination = "*".into();
         }
         let fold = |known: &mut Connections| {
             known.count += ended.count;
@@ -157,7 +162,10 @@ impl Flow {
         };
         let unlisted = |problem: &str, host: &str| match host.parse::<HostPattern>() {
             Ok(host) if !host.wildcard => {
-                let fix = format!("an operator can list `{host}` under `[[sinks.network]]`");
+                let mut fix = format!("an operator can list `{host}` under `[[sinks.network]]`");
+                if ["localhost", "127.0.0.1", "::1"].contains(&&*host.host) {
+                    fix += "; for a server in the container, bypass the proxy with `no_proxy='*'`";
+                }
                 let lines = format!(
                     "[[sinks.network]]\nhosts = [\"{host}\"]\nceiling = []\nconfidentiality = []\n"
                 );

@@ -9,6 +9,7 @@
     )
 )]
 
+mod address;
 mod builtin;
 mod compile;
 mod document;
@@ -36,6 +37,7 @@ use sha2::{Digest, Sha256};
 
 use crate::label::{Atom, Ceiling, Label, Rules};
 
+pub use address::Route;
 pub use document::{At, Document, PolicyError};
 pub use draft::Draft;
 pub use environment::Environment;

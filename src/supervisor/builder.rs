@@ -87,7 +87,8 @@ impl Builder {
             entries,
             scratch_bytes: self.limits.tmp_mib << 20,
             network: NetworkSpec {
-                has_proxy: self.layout.has_proxy && !self.inherits_network,
+                // Also where no host is listed: its refusals say how to list one.
+                has_proxy: !self.inherits_network,
                 is_shared: matches!(sharing, Sharing::Offers | Sharing::Joins(_)),
                 is_inherited: self.inherits_network,
             },

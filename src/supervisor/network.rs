@@ -14,7 +14,7 @@ use nix::sys::socket::{Shutdown, shutdown};
 use super::tracker::{Tracked, Tracker};
 use crate::egress::{self, Outbound, Ticket, Wait, Warden};
 use crate::gate::{Carriage, Connections, Denial, Flow};
-use crate::policy::{NetworkSink, Policy};
+use crate::policy::{NetworkSink, Policy, Route};
 
 const OVER: &str = "the connection was cut off";
 
@@ -33,6 +33,8 @@ struct Link {
     outbound: Option<Outbound>,
     /// How many stages the label had when this was last judged.
     judged: usize,
+    /// Its own reply took the label above its ceiling. That is still read, until more is sent.
+    only_listens: bool,
 }
 
 /// Opens the proxy, and returns the variables that name it.
@@ -55,7 +57,9 @@ impl Network {
         let stages = flow.history().stages().len();
         self.links.retain(|_, link| {
             let has_risen = std::mem::replace(&mut link.judged, stages) != stages;
-            let closed = (link.rules.iter()).find(|rule| has_risen && !flow.may_send(rule));
+            let speaks = link.only_listens && link.outbound.iter().any(Outbound::has_unsent);
+            let is_due = has_risen || speaks;
+            let closed = (link.rules.iter()).find(|rule| is_due && !flow.may_send(rule));
             (closed.map(|rule| flow.deny(link.record.clone(), &Denial::Cut(rule)))).is_none()
         });
     }
@@ -121,6 +125,7 @@ impl Tracked {
             rules: vec![rule.clone()],
             outbound: None,
             judged: self.flow.history().stages().len(),
+            only_listens: false,
         };
         self.network.issued += 1;
         self.network.links.insert(self.network.issued, link);
@@ -136,12 +141,14 @@ impl Tracked {
         let link = self.network.links.get_mut(&ticket).ok_or(OVER)?;
         let (named, mut chosen, mut denial) = (link.rules[0].clone(), Vec::new(), None);
         for &address in addresses {
-            if !egress::is_internal(address) {
-                chosen.push(address);
-                continue;
-            }
-            let rule = policy.network_for(&address.to_string(), link.port);
-            let rule = rule.ok_or(Denial::InternalAddress(&named, address));
+            let rule = match policy.route_to(address, link.port) {
+                Route::Public => {
+                    chosen.push(address);
+                    continue;
+                }
+                Route::Listed(rule) => Ok(rule),
+                Route::Refused => Err(Denial::InternalAddress(&named, address)),
+            };
             match rule.and_then(|rule| self.flow.may_connect(rule).map(|()| rule)) {
                 Ok(rule) => {
                     link.rules
@@ -170,11 +177,8 @@ impl Tracked {
             self.deny(ticket, &Denial::ReplyAboveCeiling(&rule));
             return;
         }
-        // A reply that its own host may not be sent is still read to its end.
         link.judged = self.flow.history().stages().len();
-        if !link.rules.iter().all(|rule| self.flow.may_send(rule)) {
-            link.outbound.iter_mut().for_each(Outbound::mute);
-        }
+        link.only_listens = !link.rules.iter().all(|rule| self.flow.may_send(rule));
     }
 }
 

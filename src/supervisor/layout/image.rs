@@ -40,7 +40,6 @@ impl Layout {
             views: Vec::new(),
             entries: system::device_entries(),
             env: [("PATH".into(), DEFAULT_PATH.into())].into(),
-            has_proxy: !policy.network.is_empty(),
             image: Some(image.clone()),
         };
         layout.env.extend(policy.environment.env.clone());

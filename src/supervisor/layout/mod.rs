@@ -18,12 +18,11 @@ const FALLBACK_HOME: &str = "/home/user";
 pub(super) struct Layout {
     /// The operator's mounts, with canonical host paths.
     pub mounts: Vec<Mount>,
-    /// Those, and each tool directory that might hold something labelled.
+    /// Those, the caches, and each tool directory that might hold something labelled.
     pub views: Vec<Mount>,
     /// The rest of the root.
     pub entries: Vec<Entry>,
     pub env: BTreeMap<String, String>,
-    pub has_proxy: bool,
     pub image: Option<Image>,
 }
 
@@ -39,7 +38,6 @@ impl Layout {
             mounts: checked,
             entries: system::device_entries(),
             env: environment(policy, &home),
-            has_proxy: !policy.network.is_empty(),
             image: None,
         };
         layout.entries.extend(system::program_entries(&home));
@@ -49,7 +47,7 @@ impl Layout {
         for tool in tools {
             layout.show_tool(policy, tool, state)?;
         }
-        if layout.has_proxy {
+        if !policy.network.is_empty() {
             layout.show_certificates(state);
         }
         layout.check_sources_are_tracked(policy)?;
@@ -119,10 +117,13 @@ impl Layout {
             let value = std::env::var_os(name).unwrap_or_default();
             let hosts = std::env::split_paths(&value).filter_map(|path| path.canonicalize().ok());
             let private = || self.mounts.iter().map(|mount| &*mount.host).chain([state]);
-            let guests = hosts.filter(|host| !private().any(|private| overlap(private, host)));
-            let guests = Vec::from_iter(guests.map(|host| {
+            let guests = Vec::from_iter(hosts.filter_map(|host| {
+                if private().any(|private| overlap(private, &host)) {
+                    let guest = self.mounts.iter().find_map(|mount| mount.to_guest(&host));
+                    return guest?.to_str().map(String::from);
+                }
                 let guest = format!("/etc/certificates/{}", shown.len());
-                shown.entry(host).or_insert(guest).clone()
+                Some(shown.entry(host).or_insert(guest).clone())
             }));
             if !guests.is_empty() {
                 self.env.entry(name.into()).or_insert(guests.join(":"));

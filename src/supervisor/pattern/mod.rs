@@ -118,6 +118,7 @@ impl Supervisor {
         }
         let mut caller = Caller {
             remote: caller.remote.clone(),
+            is_offline: true,
             ..Caller::default()
         };
         (call.stdin, caller.stdin) = job::feed(plan, stage, &self.store);

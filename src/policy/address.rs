@@ -2,8 +2,28 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use super::{NetworkSink, Policy};
+
+/// What the policy makes of an address to which a listed name has resolved.
+pub enum Route<'a> {
+    Public,
+    /// Internal, but listed itself. This rule applies as well as the name's.
+    Listed(&'a NetworkSink),
+    Refused,
+}
+
+impl Policy {
+    pub fn route_to(&self, address: IpAddr, port: u16) -> Route<'_> {
+        if !is_internal(address) {
+            return Route::Public;
+        }
+        let rule = self.network_for(&address.to_string(), port);
+        rule.map_or(Route::Refused, Route::Listed)
+    }
+}
+
 /// Whether an address is on this machine or a network of its own, rather than on the internet.
-pub fn is_internal(address: IpAddr) -> bool {
+fn is_internal(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_internal_v4(address),
         IpAddr::V6(address) => is_internal_v6(address),
@@ -53,6 +73,25 @@ mod tests {
             :: ::1 fe80::1 fc00::1 fd12::1 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 \
             64:ff9b::a9fe:101 64:ff9b:1::1 2002:7f00:1:: 2001:0:1::1";
         assert_eq!(internal(all), Vec::from_iter(all.split_whitespace()));
+    }
+
+    #[test]
+    fn an_internal_address_is_refused_unless_it_is_listed_itself_with_that_port() {
+        let text = "version = 1\n[[sinks.network]]\nhosts = ['*.test:443']\n\
+            [[sinks.network]]\nid = 'own'\nhosts = ['10.0.0.5:443', '[fd00::5]:443']";
+        let policy = Policy::parse(text, "test", None).unwrap();
+        let route = |address: &str, port| match policy.route_to(address.parse().unwrap(), port) {
+            Route::Public => "public",
+            Route::Listed(rule) => &rule.id,
+            Route::Refused => "refused",
+        };
+        assert_eq!(route("203.0.113.7", 443), "public");
+        assert_eq!(route("10.0.0.5", 443), "own");
+        assert_eq!(route("fd00:0::5", 443), "own");
+        assert_eq!(route("10.0.0.5", 22), "refused");
+        for address in ["10.0.0.6", "127.0.0.1", "169.254.1.1", "fe80::1"] {
+            assert_eq!(route(address, 443), "refused");
+        }
     }
 
     #[test]
