@@ -1,5 +1,6 @@
 //! Black-box tests: each runs the real binary, in real containers.
 
+mod caches;
 mod container;
 mod daemon;
 mod jobs;

@@ -29,16 +29,22 @@ pub(super) fn policy(document: &Document, home: Option<&Path>) -> Result<Policy,
         Some(patterns) => paths(document, patterns),
         None => Ok(PathSet::default()),
     };
+    let environment = file.environment.compile(document, home)?;
+    let mut rebuildable = optional(&workspace.rebuildable)?;
+    for (cache, entry) in environment.caches.iter().zip(&file.environment.caches) {
+        (rebuildable.push_all_beneath(cache))
+            .map_err(|error| misfit(document, entry.span(), error))?;
+    }
     Ok(Policy {
         mode,
         above_ceiling: file.above_ceiling.unwrap_or(blank.above_ceiling),
-        environment: file.environment.compile(document, home)?,
+        environment,
         sources: (file.source.iter())
             .map(|table| source(document, table))
             .chain(inherited.into_iter().map(Ok))
             .collect::<Result<_, _>>()?,
         protect: optional(&workspace.protect)?,
-        rebuildable: optional(&workspace.rebuildable)?,
+        rebuildable,
         network: (file.sinks.network.iter().enumerate())
             .map(|(index, table)| network(document, table, index, mode))
             .collect::<Result<_, _>>()?,

@@ -24,7 +24,6 @@ impl EnvironmentTable {
         home: Option<&Path>,
     ) -> Result<Environment, PolicyError> {
         let host = |entry| directory(document, entry, &expand(document, entry, home)?);
-        let guest = |entry: &At<String>| directory(document, entry, entry);
         if let Some(entry) = self.path.iter().find(|entry| entry.contains(':')) {
             let error = document.error(entry.span(), format!("`{}` holds a `:`", **entry));
             return Err(error.with_help("give each directory an entry of its own"));
@@ -42,7 +41,7 @@ impl EnvironmentTable {
             tools: self.tools.iter().map(host).collect::<Result<_, _>>()?,
             path: self.path.iter().map(host).collect::<Result<_, _>>()?,
             env,
-            caches: self.caches.iter().map(guest).collect::<Result<_, _>>()?,
+            caches: self.caches.iter().map(host).collect::<Result<_, _>>()?,
         })
     }
 }

@@ -40,6 +40,18 @@ impl PathSet {
         Ok(())
     }
 
+    pub(super) fn push_all_beneath(&mut self, dir: &Path) -> Result<(), PatternError> {
+        let escape = |c| {
+            r"\*?[]{}"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        };
+        let literal = String::from_iter(dir.to_string_lossy().chars().flat_map(escape));
+        self.push(&format!("{literal}/**"))
+    }
+
     /// The patterns as they were written.
     pub fn patterns(&self) -> &[String] {
         &self.patterns

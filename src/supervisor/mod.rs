@@ -6,6 +6,7 @@ mod admit;
 mod audit;
 mod bash;
 mod builder;
+mod caches;
 mod call;
 mod caller;
 mod capabilities;

@@ -50,6 +50,7 @@ impl Layout {
         if !policy.network.is_empty() {
             layout.show_certificates(state);
         }
+        (layout.views).extend(super::caches::open(policy, &layout.mounts, state)?);
         layout.check_sources_are_tracked(policy)?;
         layout.cover_side_doors(state);
         Ok(layout)

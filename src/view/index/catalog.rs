@@ -207,6 +207,11 @@ impl Catalog {
             self.add(&label.path, &label.mark);
         }
         self.scan(path);
+        if self.state.starts_with(path) {
+            for cache in Vec::from_iter(self.caches().cloned()) {
+                self.scan(&cache);
+            }
+        }
     }
 
     pub fn add(&mut self, path: &Path, mark: &Arc<Mark>) {

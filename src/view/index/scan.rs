@@ -39,7 +39,9 @@ pub fn identity(metadata: &Metadata) -> Identity {
 
 impl Catalog {
     pub(super) fn scan(&mut self, path: &Path) {
-        if path.starts_with(&self.state) || path.iter().rev().skip(1).any(|name| name == TRANSIT) {
+        let is_cached = || self.caches().any(|cache| path.starts_with(cache));
+        let is_state = path.starts_with(&self.state) && !is_cached();
+        if is_state || path.iter().rev().skip(1).any(|name| name == TRANSIT) {
             return;
         }
         let mut names = self.names_of(path);
@@ -47,6 +49,12 @@ impl Catalog {
             Ok(found) => self.visit(&mut path.into(), &mut names, found.file_type(), found.ino()),
             Err(error) => self.note_unreadable(path.parent().unwrap_or(path), &error),
         }
+    }
+
+    /// The only mounts in the state directory, which a scan of what surrounds it does not enter.
+    pub(super) fn caches(&self) -> impl Iterator<Item = &PathBuf> {
+        let hosts = self.mounts.iter().map(|mount| &mount.host);
+        hosts.filter(|host| host.starts_with(&self.state))
     }
 
     pub(super) fn names_of(&self, path: &Path) -> Vec<Name> {
