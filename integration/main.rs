@@ -13,4 +13,5 @@ mod policy;
 mod policy_replay;
 mod policy_test;
 mod properties;
+mod run;
 mod support;

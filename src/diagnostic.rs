@@ -128,6 +128,11 @@ impl Diagnostic {
         self
     }
 
+    /// What an operator can put in the policy.
+    pub fn lines_to_add(&self) -> Option<&str> {
+        self.details.get("lines")?.as_str()
+    }
+
     pub fn fix(&self) -> Option<&str> {
         self.details.get("fix")?.as_str()
     }

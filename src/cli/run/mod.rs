@@ -1,24 +1,32 @@
 //! `flowlock run`: one call, made to feel like the command itself.
 
+mod notes;
+mod signals;
+mod stdio;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
 use super::options::SiteOptions;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::gate::{Released, Response, Stream};
-use crate::label::{Label, printable};
+use crate::gate::Response;
+use crate::label::Label;
 use crate::policy::AboveCeiling;
-use crate::supervisor::{BashRequest, Caller, Input, Remote, internal};
+use crate::supervisor::{BashRequest, Caller, Input, internal};
+pub(super) use signals::forward_signals;
 
 pub const WITHHELD: u8 = 123;
 pub const REFUSED: u8 = 125;
 
 #[derive(Args)]
+#[command(
+    after_help = "Exits with the command's code (128 + n for a signal), 123 when that is withheld, \
+    124 on a time-out and 125 on a refusal."
+)]
 pub struct Run {
     #[command(flatten)]
     site: SiteOptions,
@@ -37,8 +45,8 @@ pub struct Run {
     /// The directory to start in, as the command sees it
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
-    /// A variable for the command; its environment is otherwise clean
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    /// A variable for the command; its environment is otherwise clean. NAME alone passes yours on
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
     env: Vec<(String, String)>,
     /// The time limit [default: the policy's `limits.timeoutMs`]
     #[arg(long, value_name = "MS")]
@@ -57,14 +65,15 @@ pub struct Run {
     argv: Vec<OsString>,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
+fn variable(text: &str) -> Result<(String, String), std::env::VarError> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => Ok((text.into(), std::env::var(text)?)),
+    }
 }
 
 impl Run {
     pub fn run(self) -> ExitCode {
-        // Before any other thread starts, so that all of them leave these signals to one.
         let remote = forward_signals();
         let supervisor = match self.site.start(false) {
             Ok(supervisor) => supervisor,
@@ -79,8 +88,8 @@ impl Run {
             .and_then(|remote| {
                 let caller = Caller {
                     remote: Some(remote),
-                    listener: (!self.json).then(|| Box::new(print_released) as _),
-                    stdin: Some(Box::new(io::stdin())),
+                    listener: (!self.json).then(|| Box::new(stdio::print_released) as _),
+                    stdin: Some(Box::new(stdio::Stdin)),
                     ..Caller::default()
                 };
                 supervisor.exec(self.argv.clone(), self.request(), caller)
@@ -116,22 +125,12 @@ impl Run {
     }
 
     fn conclude(&self, response: &Response) -> ExitCode {
-        if self.json {
-            print_json(response);
-        } else {
-            let is_crossed = response
-                .diagnostics
-                .iter()
-                .any(|note| note.code == Code::Withheld);
-            let is_news = |note: &&Diagnostic| !is_crossed || note.code != Code::RepeatedCall;
-            for note in response.diagnostics.iter().filter(is_news) {
-                let handle = response
-                    .files
-                    .handle
-                    .as_ref()
-                    .filter(|_| note.code == Code::FilesHeld);
-                print_note(note, handle);
-            }
+        if (response.diagnostics.iter()).any(|note| note.code == Code::Withheld) {
+            stdio::use_up_stdin();
+        }
+        match self.json {
+            true => print_json(response),
+            false => notes::print_notes(response),
         }
         response
             .exit_code
@@ -143,42 +142,11 @@ impl Run {
     fn refuse(&self, diagnostics: &[Diagnostic]) -> ExitCode {
         match self.json {
             true => print_json(&json!({"diagnostics": diagnostics})),
-            false => diagnostics.iter().for_each(|note| print_note(note, None)),
+            false => diagnostics
+                .iter()
+                .for_each(|note| notes::print_note(note, None)),
         }
         REFUSED.into()
-    }
-}
-
-pub(super) fn forward_signals() -> io::Result<Remote> {
-    let signals = SigSet::from_iter([
-        Signal::SIGINT,
-        Signal::SIGTERM,
-        Signal::SIGHUP,
-        Signal::SIGQUIT,
-    ]);
-    signals.thread_block()?;
-    let remote = Remote::new()?;
-    let forwarder = remote.clone();
-    std::thread::Builder::new()
-        .name("signals".into())
-        .spawn(move || {
-            // A command may ignore signals, but a third Ctrl-C ends it all the same.
-            for count in 1.. {
-                match signals.wait() {
-                    Ok(signal) if count < 3 => forwarder.signal(signal),
-                    _ => forwarder.cancel(),
-                }
-            }
-        })?;
-    Ok(remote)
-}
-
-fn print_released(stream: Stream, released: Released) -> io::Result<()> {
-    match stream {
-        Stream::Stdout => io::stdout()
-            .write_all(released.bytes())
-            .and_then(|()| io::stdout().flush()),
-        Stream::Stderr => io::stderr().write_all(released.bytes()),
     }
 }
 
@@ -187,22 +155,6 @@ pub(super) fn print_json(value: &impl serde::Serialize) {
     if let Ok(text) = serde_json::to_string(value) {
         let _ = writeln!(io::stdout(), "{text}");
     }
-}
-
-/// One line: the code, what happened and what to try.
-fn print_note(note: &Diagnostic, handle: Option<&String>) {
-    let retry = note
-        .details
-        .get("retry")
-        .and_then(|retry| retry["aboveCeiling"].as_str());
-    let advice = match (retry, note.fix()) {
-        (Some(how), _) => format!("; retry with `--above-ceiling {how}`"),
-        (_, Some(fix)) => format!("; {fix}"),
-        _ => String::new(),
-    };
-    let handle = handle.map_or_else(String::new, |handle| format!(" (handle {handle})"));
-    let line = printable(&format!("{}: {}{advice}{handle}", note.code, note.message));
-    let _ = writeln!(io::stderr(), "flowlock: {line}");
 }
 
 fn shell_word(word: &str) -> String {
