@@ -3,9 +3,11 @@
 mod caches;
 mod container;
 mod daemon;
+mod generated;
 mod jobs;
 mod labels;
 mod landing;
+mod mcp;
 mod network;
 mod pattern;
 mod pattern_flows;

@@ -2,7 +2,7 @@
 //!
 //! Imports point down this list only:
 //!
-//! - front doors, which translate and do not decide: `cli`, `http`
+//! - front doors, which translate and do not decide: `cli`, `http`, `mcp`
 //! - sequences: `operator` for what an operator does, over `supervisor` for one call
 //! - mechanisms, which report facts: `view`, `sandbox`, `runtime`, `pattern`, `egress`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
@@ -15,6 +15,7 @@ pub mod gate;
 mod http;
 pub mod label;
 mod mark;
+mod mcp;
 mod operator;
 pub mod pattern;
 pub mod policy;

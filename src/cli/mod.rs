@@ -1,6 +1,8 @@
 //! The command line.
 
 mod audit;
+mod generate;
+mod mcp;
 mod options;
 mod pattern;
 mod policy;
@@ -33,6 +35,8 @@ enum Command {
     Pattern(pattern::Pattern),
     /// Take calls as HTTP on a Unix socket
     Serve(serve::Serve),
+    /// Take calls as an MCP server on stdin and stdout
+    Mcp(mcp::Mcp),
     /// Find out what ran, why it was withheld, and whether anything left
     Audit(audit::Audit),
     /// List runtimes, and prove what they can honour
@@ -40,6 +44,8 @@ enum Command {
     /// Write, check, test and explain policies
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
+    #[command(flatten)]
+    Generate(generate::Generate),
 }
 
 pub fn main() -> ExitCode {
@@ -51,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => return run.run(),
         Command::Pattern(pattern) => return pattern.run(),
         Command::Serve(serve) => serve.run(),
+        Command::Mcp(mcp) => mcp.run(),
+        Command::Generate(generate) => generate.run(),
         Command::Audit(audit) => audit.run(),
         Command::Runtime(runtime) => runtime.run(),
         Command::Policy(policy) => policy.run(),

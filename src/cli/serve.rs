@@ -1,5 +1,7 @@
 //! `flowlock serve`.
 
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -26,9 +28,7 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> Result<ExitCode> {
         let supervisor = Arc::new(self.site.start(true)?);
-        // After the launcher has started, so that commands keep the limit that they would have had.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).into_diagnostic()?;
-        setrlimit(Resource::RLIMIT_NOFILE, most, most).into_diagnostic()?;
+        raise_descriptor_limit().into_diagnostic()?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().into_diagnostic()?;
         let served = runtime.block_on(self.serve(supervisor.clone()));
@@ -53,6 +53,9 @@ impl Serve {
         });
         let (socket, listener) = Socket::listen(&self.socket)?;
         let listener = tokio::net::UnixListener::from_std(listener)?;
+        if let Err(error) = report_readiness() {
+            tracing::warn!(%error, "the service manager could not be told of the start");
+        }
         let (drain, draining) = tokio::sync::oneshot::channel();
         let server = axum::serve(listener, http::router(supervisor.clone()))
             .with_graceful_shutdown(async { drop(draining.await) });
@@ -71,6 +74,24 @@ impl Serve {
         tokio::select! { _ = &mut server => {}, () = stop() => {}, () = idle => {} }
         Ok(())
     }
+}
+
+/// Call it after the launcher has started, so that commands keep the limit that they would have had.
+pub(super) fn raise_descriptor_limit() -> nix::Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)
+}
+
+/// Lets a service manager start what depends on the socket.
+fn report_readiness() -> std::io::Result<()> {
+    let Some(manager) = std::env::var_os("NOTIFY_SOCKET") else {
+        return Ok(());
+    };
+    let address = match manager.as_encoded_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(manager)?,
+    };
+    (UnixDatagram::unbound()?.send_to_addr(b"READY=1", &address)).map(drop)
 }
 
 /// Leaves time for the last answers to be read.

@@ -15,6 +15,7 @@ use crate::policy::Sink;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "BashResponse")]
 #[non_exhaustive]
 pub struct Response {
     pub version: u32,
@@ -107,6 +108,20 @@ impl StreamReport {
     /// The released text as one string.
     pub fn text(&self) -> String {
         self.segments.iter().map(|segment| &*segment.text).collect()
+    }
+
+    /// The released bytes before any gap, the gap's length, and the bytes after it.
+    pub fn ends(&self) -> (Vec<u8>, u64, Vec<u8>) {
+        let exact = |segment: &Segment| match &segment.base64 {
+            Some(encoded) => BASE64_STANDARD.decode(encoded).unwrap_or_default(),
+            None => segment.text.clone().into(),
+        };
+        let mut head = Vec::from_iter(self.segments.iter().flat_map(exact));
+        let Some(cut) = &self.cut else {
+            return (head, 0, Vec::new());
+        };
+        let tail = head.split_off(head.len().min(cut.head_bytes as usize));
+        (head, cut.omitted_bytes, tail)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The harness's front door: HTTP and JSON on a Unix socket. No route reveals withheld data.
 
+mod openapi;
 mod socket;
 
 use std::sync::Arc;
@@ -11,12 +12,13 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Json, Response};
 use axum::routing::{get, post};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::supervisor::{BashRequest, Caller, Remote, Supervisor};
+pub use openapi::openapi;
 pub use socket::Socket;
 
 pub const LARGEST_REQUEST: usize = 8 << 20;
@@ -29,6 +31,7 @@ pub fn router(supervisor: Arc<Supervisor>) -> Router {
         .route("/v1/run_pattern", post(run_pattern))
         .route("/v1/capabilities", get(capabilities))
         .route("/v1/jobs/{id}", get(poll_job).delete(end_job))
+        .route("/v1/openapi.json", get(async || Json(openapi())))
         .fallback(async || unknown_route(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || unknown_route(StatusCode::METHOD_NOT_ALLOWED))
         .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
@@ -75,20 +78,11 @@ async fn run_pattern(
 async fn attend<R: Serialize + Send + 'static>(
     call: impl FnOnce(Caller) -> Result<R, Vec<Diagnostic>> + Send + 'static,
 ) -> Result<Response, Refusal> {
-    struct CancelOnDrop(Remote);
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            self.0.cancel();
-        }
-    }
-    let remote = CancelOnDrop(Remote::new().map_err(crate::supervisor::internal)?);
-    let caller = Caller {
-        remote: Some(remote.0.clone()),
-        ..Caller::default()
-    };
+    let remote = Remote::new().map_err(crate::supervisor::internal)?;
+    let (caller, _cancel) = Caller::cancelled_on_drop(remote);
     let answer = tokio::task::spawn_blocking(|| call(caller)).await;
     let answer = answer.map_err(crate::supervisor::internal)?;
-    Ok(Json(answer.map_err(Refusal)?).into_response())
+    Ok(Json(answer.map_err(|diagnostics| Refusal { diagnostics })?).into_response())
 }
 
 fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Diagnostic> {
@@ -118,22 +112,27 @@ fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Diagnostic> {
 }
 
 fn unknown_route(status: StatusCode) -> Response {
-    let fix = "use `POST /v1/bash`, `POST /v1/run_pattern` or `GET /v1/capabilities`";
+    let fix = "use `POST /v1/bash`, `POST /v1/run_pattern`, or another in `GET /v1/openapi.json`";
     let refusal = Diagnostic::refusal(Code::UnknownRoute, "there is no such route", fix);
     (status, Refusal::from(refusal)).into_response()
 }
 
-struct Refusal(Vec<Diagnostic>);
+/// Why a call did not run.
+#[derive(Serialize, JsonSchema)]
+struct Refusal {
+    diagnostics: Vec<Diagnostic>,
+}
 
 impl From<Diagnostic> for Refusal {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self(vec![diagnostic])
+        let diagnostics = vec![diagnostic];
+        Self { diagnostics }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let status = match self.0.first().map(|diagnostic| diagnostic.code) {
+        let status = match self.diagnostics.first().map(|diagnostic| diagnostic.code) {
             Some(Code::MalformedRequest) => StatusCode::BAD_REQUEST,
             Some(Code::RequestTooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             Some(Code::UnknownJob) => StatusCode::NOT_FOUND,
@@ -141,6 +140,6 @@ impl IntoResponse for Refusal {
             Some(Code::InternalError) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        (status, Json(json!({"diagnostics": self.0}))).into_response()
+        (status, Json(self)).into_response()
     }
 }

@@ -33,6 +33,23 @@ pub struct Caller {
     pub notes: Vec<Diagnostic>,
 }
 
+impl Caller {
+    /// The call is cancelled when the second value is dropped, as it is when a client goes away.
+    pub fn cancelled_on_drop(remote: Remote) -> (Self, impl Send) {
+        struct Cancel(Remote);
+        impl Drop for Cancel {
+            fn drop(&mut self) {
+                self.0.cancel();
+            }
+        }
+        let caller = Self {
+            remote: Some(remote.clone()),
+            ..Self::default()
+        };
+        (caller, Cancel(remote))
+    }
+}
+
 /// Cancels or signals a call from another thread.
 #[derive(Clone)]
 pub struct Remote(Arc<Wire>);

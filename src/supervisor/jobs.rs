@@ -218,6 +218,11 @@ impl Supervisor {
         self.tell("job-polled", &job, report, &disclosed)
     }
 
+    /// True of a withheld job whether it runs or not.
+    pub fn job_may_be_running(&self, id: &str) -> bool {
+        (locked(&self.jobs).find(id)).is_ok_and(|job| !job.is_known_to_have_ended())
+    }
+
     /// Kills the job if it still runs, and forgets it. Its changes land as after a time-out.
     pub fn end_job(&self, id: &str) -> Result<JobReport, Vec<Diagnostic>> {
         let job = (locked(&self.jobs).find(id)).map_err(|unknown| vec![unknown])?;

@@ -1,0 +1,70 @@
+//! `flowlock mcp`.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use miette::{IntoDiagnostic, Result, WrapErr};
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::options::SiteOptions;
+use super::serve::raise_descriptor_limit;
+use crate::mcp::Server;
+use crate::store::random_id;
+
+#[derive(Args)]
+pub struct Mcp {
+    #[command(flatten)]
+    site: SiteOptions,
+    /// Continue a conversation, with its label and budgets [default: a new one]
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+}
+
+impl Mcp {
+    pub fn run(self) -> Result<ExitCode> {
+        let conversation = match self.conversation {
+            Some(id) => id,
+            None => format!("mcp-{}", random_id().into_diagnostic()?),
+        };
+        let supervisor = Arc::new(self.site.start(true)?);
+        raise_descriptor_limit().into_diagnostic()?;
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build().into_diagnostic()?;
+        let served = runtime.block_on(serve(Server::new(supervisor.clone(), conversation)));
+        // This cancels the calls. It cannot wait for them, as a read of stdin may never return.
+        runtime.shutdown_background();
+        while Arc::strong_count(&supervisor) > 1 {
+            supervisor.cancel_jobs();
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        (served.into_diagnostic()).wrap_err("cannot speak MCP on stdin and stdout")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn serve(server: Server) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let connection = async {
+        match server
+            .serve((tokio::io::stdin(), tokio::io::stdout()))
+            .await
+        {
+            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    };
+    tokio::select! {
+        ended = connection => ended,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+    }
+}
