@@ -63,6 +63,13 @@ impl Mark {
         }
     }
 
+    pub fn with_reach(&self, reach: Reach) -> Self {
+        Self {
+            reach,
+            ..self.clone()
+        }
+    }
+
     /// Whether tripping this mark leaves nothing for `other` to add.
     pub fn covers(&self, other: &Self) -> bool {
         self.history.full().covers(other.history.full())

@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Output, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use super::Project;
 
 pub struct Paused {
@@ -29,6 +32,15 @@ impl Project {
 }
 
 impl Paused {
+    /// Runs `meanwhile` with flowlock's own process stopped, so that it sees only the outcome.
+    pub fn while_stopped(&self, meanwhile: impl FnOnce()) {
+        let pid = Pid::from_raw(self.process.id() as i32);
+        kill(pid, Signal::SIGSTOP).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        meanwhile();
+        kill(pid, Signal::SIGCONT).unwrap();
+    }
+
     /// What the call gave out after the pause.
     pub fn resume(mut self) -> Output {
         drop(self.process.stdin.take());

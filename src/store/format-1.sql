@@ -49,6 +49,14 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_serial ON labels (serial);
 
+-- The labels as they were before the latest landing. A null mark means that there was none.
+CREATE TABLE label_undo (
+    path BLOB PRIMARY KEY,
+    landing TEXT NOT NULL,
+    mark TEXT,
+    is_tombstone INTEGER
+) WITHOUT ROWID;
+
 CREATE TABLE pins (
     inode INTEGER NOT NULL,
     device INTEGER NOT NULL,

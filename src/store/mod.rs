@@ -5,6 +5,7 @@
 mod conceal;
 mod conversations;
 mod handles;
+mod label_undo;
 mod labels;
 mod locks;
 mod log;

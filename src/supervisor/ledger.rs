@@ -17,4 +17,8 @@ impl Ledger for StoreLedger {
     fn pin(&self, pins: &[Pin]) -> io::Result<()> {
         Ok(self.0.write(|store| store.add_labels(&[], pins))?)
     }
+
+    fn withdraw(&self, landing: &str) -> io::Result<()> {
+        Ok(self.0.write(|store| store.withdraw_labels(landing))?)
+    }
 }

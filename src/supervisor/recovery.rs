@@ -5,36 +5,53 @@ use std::io;
 
 use serde_json::json;
 
-use crate::store::{Event, Record, Store};
-use crate::view::{Staging, undo_interrupted};
+use crate::store::{Event, Lock, Record, Store};
+use crate::view::{Recovered, Staging, undo_interrupted};
 
+/// At a start: undoes dead processes' landings, and removes their staging directories.
 pub(crate) fn recover(store: &Store) -> io::Result<()> {
-    let abandoned = Staging::abandoned(&store.staging())?;
-    if abandoned.is_empty() {
-        return Ok(());
+    drop(Staging::abandoned(&store.staging())?);
+    match Staging::journalled(&store.staging())?.is_empty() {
+        true => Ok(()),
+        false => lock_landing(store).map(drop),
     }
-    let _alone = store.lock_landing()?;
-    for staging in abandoned {
-        let id = staging
-            .path
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string();
-        match undo_interrupted(&staging, store.is_recorded(&id)?) {
-            Ok(false) => {}
-            Ok(true) => {
-                // Someone may have gone on working in a directory that has now been taken back.
-                let kept = store.directory().join("interrupted").join(&id);
-                fs::create_dir_all(&kept).and_then(|()| fs::rename(&staging.path, &kept))?;
-                tracing::warn!(kept = %kept.display(), "an interrupted landing was undone");
-                let event = Event::now("landing-undone", json!({"execution": id}))?;
-                store.write(|store| store.append(&Record::Event(event)))?;
-            }
-            Err(error) => {
-                tracing::error!(id, %error, "an interrupted landing cannot be undone yet")
-            }
+}
+
+/// Before a call, so that it does not work on half of a dead peer's changes.
+pub(super) fn recover_landings(store: &Store) -> io::Result<()> {
+    let journalled = Staging::journalled(&store.staging())?;
+    match journalled.iter().all(|path| Staging::is_in_use(path)) {
+        true => Ok(()),
+        false => lock_landing(store).map(drop),
+    }
+}
+
+/// Takes the right to land. A journal that is open then belongs to no landing that is under way.
+pub(crate) fn lock_landing(store: &Store) -> io::Result<Lock> {
+    let alone = store.lock_landing()?;
+    for path in Staging::journalled(&store.staging())? {
+        let finished = Staging::adopt(path).and_then(|staging| finish(store, &staging));
+        if let Err(error) = finished {
+            tracing::error!(%error, "an interrupted landing cannot be cleared away yet");
         }
     }
-    Ok(())
+    Ok(alone)
+}
+
+fn finish(store: &Store, staging: &Staging) -> io::Result<()> {
+    let id = staging.id();
+    let Recovered::Undone { is_whole } = undo_interrupted(staging, store.is_recorded(&id)?)? else {
+        return Ok(());
+    };
+    // Someone may have gone on working in a directory that has now been taken back.
+    let kept = store.directory().join("interrupted").join(&id);
+    fs::create_dir_all(&kept).and_then(|()| fs::rename(&staging.path, &kept))?;
+    tracing::warn!(kept = %kept.display(), "an interrupted landing was undone");
+    let event = Event::now("landing-undone", json!({"execution": id}))?;
+    Ok(store.write(|store| {
+        if is_whole {
+            store.withdraw_labels(&id)?;
+        }
+        store.append(&Record::Event(event))
+    })?)
 }

@@ -8,7 +8,7 @@ use super::execute::Execution;
 use super::settle::Settlement;
 use super::site::Site;
 use super::tracker::Tracked;
-use super::{Supervisor, admit, internal, runtimes};
+use super::{Supervisor, admit, internal, recovery, runtimes};
 use crate::diagnostic::Diagnostic;
 use crate::gate::{Ending, FilesOutcome, Handles, Verdict};
 use crate::label::Label;
@@ -53,6 +53,7 @@ impl Supervisor {
         let _turn = turn.transpose().map_err(|busy| vec![busy])?;
         let mut draft = Draft::begin(call, &site, &self.store);
         let ran = admit::admit(call, &site, &self.store).and_then(|admitted| {
+            recovery::recover_landings(&self.store).map_err(internal)?;
             let sharing = caller.party.sharing();
             let choice = runtimes::choose(call, (&admitted, &sharing), &site, &self.store)?;
             draft.notes = caller.notes.drain(..).chain(choice.gap.clone()).collect();
@@ -125,6 +126,11 @@ impl Supervisor {
             files_handle,
         });
         let committed = draft.commit_run(id, &tracked, ending, &settled.files, answer);
+        if committed.is_err() {
+            for name in [&names.stdout, &names.stderr, &names.files] {
+                let _ = self.store.remove_data(name);
+            }
+        }
         if let Some(landing) = settled.landing.take() {
             match committed {
                 Ok(_) => landing.commit(),

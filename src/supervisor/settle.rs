@@ -7,6 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::recovery::lock_landing;
 use super::site::Site;
 use super::tracker::passage;
 use crate::gate::{FilesOutcome, Flow, HoldReason};
@@ -86,11 +87,11 @@ impl Settlement<'_> {
         if veto.is_none() {
             let brings_labels = is_labelled || plan.stages_any(|path| self.is_source(path));
             let lull = brings_labels.then(|| self.store.wait_for_lull(PATIENCE));
-            settled._locks = [lull.flatten(), Some(self.store.lock_landing()?)];
+            settled._locks = [lull.flatten(), Some(lock_landing(self.store)?)];
         }
         let nothing = PathSet::default();
         let policy = &self.site.policy;
-        let compared = plan.compare(&Rules {
+        let rules = Rules {
             mounts: &self.site.layout.views,
             protect: if policy.mode.enforces() {
                 &policy.protect
@@ -101,7 +102,11 @@ impl Settlement<'_> {
             rebuildable: &policy.rebuildable,
             passage: &|mark| passage(self.flow.treatment(&mark.history)),
             is_labelled,
-        });
+        };
+        let compared = match veto {
+            Some(HoldReason::Label) => plan.outline(&rules),
+            _ => plan.compare(&rules),
+        };
         match compared {
             Ok(()) if veto.is_some() && !plan.has_steps() => return Ok(()),
             Ok(()) => {}
@@ -160,6 +165,9 @@ pub(crate) fn store_labels(store: &Store, labels: &LandingLabels) -> io::Result<
         return Ok(());
     }
     Ok(store.write(|store| {
+        let labelled = labels.labels.iter().map(|label| &*label.path);
+        let vacant = labels.vacant.iter().map(PathBuf::as_path);
+        store.remember_labels(&labels.landing, vacant, labelled)?;
         (labels.vacant.iter()).try_for_each(|path| store.remove_labels(path).map(drop))?;
         store.add_labels(&labels.labels, &labels.pins)
     })?)

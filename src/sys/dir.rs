@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -62,14 +63,22 @@ impl Dir {
     /// Opens a regular file for reading, leaving its access time alone where we may.
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-        let file = match self.beneath(path.as_ref(), flags | OFlag::O_NOATIME) {
-            Err(Errno::EPERM) => self.beneath(path.as_ref(), flags),
-            opened => opened,
-        }?;
+        let file = self.beneath_quietly(path.as_ref(), flags)?;
         if !file.metadata()?.is_file() {
             return Err(Errno::EINVAL.into());
         }
         Ok(file)
+    }
+
+    /// The entries' names, leaving the directory's access time alone where we may.
+    pub fn names(&self) -> io::Result<Vec<OsString>> {
+        let directory = self.beneath_quietly(".".as_ref(), OFlag::O_RDONLY)?;
+        let mut names = Vec::new();
+        for entry in nix::dir::Dir::from_fd(directory.into())? {
+            names.push(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
+        }
+        names.retain(|name| name != "." && name != "..");
+        Ok(names)
     }
 
     /// The entries with their attributes, in name order. One that vanishes meanwhile is left out.
@@ -110,6 +119,13 @@ impl Dir {
 
     pub fn rename(&self, from: &OsStr, to: (&Dir, &OsStr), flags: RenameFlags) -> io::Result<()> {
         Ok(renameat2(self, from, to.0, to.1, flags)?)
+    }
+
+    fn beneath_quietly(&self, path: &Path, flags: OFlag) -> nix::Result<File> {
+        match self.beneath(path, flags | OFlag::O_NOATIME) {
+            Err(Errno::EPERM) => self.beneath(path, flags),
+            opened => opened,
+        }
     }
 
     fn beneath(&self, path: &Path, flags: OFlag) -> nix::Result<File> {

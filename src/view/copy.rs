@@ -9,13 +9,21 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{Mode, SFlag, mknodat};
 
-use super::staged::OPAQUE;
+use super::staged::{OPAQUE, is_whiteout};
 use crate::sys::dir::{Dir, modified, permissions, remove_tree};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Whiteouts {
+    Kept,
+    /// For a copy on the host's file system, which may not be able to hold one.
+    Dropped,
+}
+
 /// Returns the paths copied. `from` has been through `staged::read`, so it is bounded and readable.
-pub(super) fn copy_tree(from: &Dir, to: &Dir) -> io::Result<Vec<PathBuf>> {
+pub(super) fn copy_tree(from: &Dir, to: &Dir, whiteouts: Whiteouts) -> io::Result<Vec<PathBuf>> {
     let mut copier = Copier {
         root: to,
+        whiteouts,
         first_names: HashMap::new(),
         copied: Vec::new(),
     };
@@ -25,6 +33,7 @@ pub(super) fn copy_tree(from: &Dir, to: &Dir) -> io::Result<Vec<PathBuf>> {
 
 struct Copier<'a> {
     root: &'a Dir,
+    whiteouts: Whiteouts,
     /// Where each file with several names went, so that it stays one file.
     first_names: HashMap<u64, PathBuf>,
     copied: Vec<PathBuf>,
@@ -33,6 +42,9 @@ struct Copier<'a> {
 impl Copier<'_> {
     fn children(&mut self, from: &Dir, to: &Dir, path: &Path) -> io::Result<()> {
         for (name, entry) in from.list()? {
+            if self.whiteouts == Whiteouts::Dropped && is_whiteout(&entry) {
+                continue;
+            }
             let path = path.join(&name);
             match entry.is_dir() {
                 true => self.directory(from, to, &name, &path)?,
@@ -108,7 +120,7 @@ pub(super) fn copy_attributes(
             let _ = xattr::set(&target, &xattr, &value);
         }
     }
-    if !like.is_symlink() && !super::staged::is_whiteout(like) {
+    if !like.is_symlink() && !is_whiteout(like) {
         parent.set_mode(name, permissions(like))?;
     }
     parent.set_modified(name, modified(like))

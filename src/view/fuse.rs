@@ -2,23 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
 use fuser::{
     Config, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
-    LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyEntry, ReplyOpen, ReplyXattr,
-    Request, Session, SessionACL,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory,
+    ReplyEntry, ReplyOpen, ReplyXattr, Request, Session, SessionACL,
 };
 
 use super::guard::{Denial, Found, Guard, Served};
 use crate::locked;
-use crate::sys::dir::permissions;
 
 /// A view lasts for one call, and its names keep their meaning for that long.
 const FOR_THE_CALL: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -28,22 +29,44 @@ const FOR_A_MOMENT: Duration = Duration::from_secs(1);
 /// Numbers from here up are the guard's own. Below, they are the host's, which git compares.
 const WHITEOUT: INodeNo = INodeNo(1 << 62);
 
-/// A container is built before its call is known. Until this is filled, every lookup fails.
-pub(super) type Slot = Arc<OnceLock<Guard>>;
+/// The least that the kernel accepts. A guard takes no writes.
+const LARGEST_WRITE: u32 = 4096;
 
-/// Serves `device` until its mount is gone.
-pub(super) fn serve(device: OwnedFd, guard: Slot) -> io::Result<()> {
+#[derive(Default)]
+pub(super) struct Slot {
+    /// A container is built before its call is known. Until this is filled, every lookup fails.
+    pub guard: OnceLock<Guard>,
+    pub is_dead: AtomicBool,
+}
+
+/// Serves `device` until its mount is gone. If it stops sooner, the execution withholds.
+pub(super) fn serve(device: OwnedFd, slot: Arc<Slot>) -> io::Result<()> {
+    let witness = File::from(device.try_clone()?);
     let filesystem = GuardFs {
-        guard,
+        slot: slot.clone(),
         table: Mutex::default(),
     };
     let session = Session::from_fd(filesystem, device, SessionACL::All, Config::default())?;
+    let run = move || {
+        let has_ended = catch_unwind(AssertUnwindSafe(|| session.run())).is_ok_and(|r| r.is_ok());
+        if !has_ended || was_aborted(&witness) {
+            tracing::error!("a guard has stopped: its call will be withheld");
+            slot.is_dead.store(true, Ordering::SeqCst);
+            slot.guard.get().inspect(|guard| guard.alarm.raise());
+        }
+    };
     let thread = std::thread::Builder::new().name("guard".into());
-    thread.spawn(|| session.run()).map(drop)
+    thread.spawn(run).map(drop)
+}
+
+/// fuser ends a session alike for an unmount and for an abort, which the device tells apart.
+fn was_aborted(mut device: &File) -> bool {
+    let error = device.read(&mut [0; 4 * LARGEST_WRITE as usize]).err();
+    error.is_some_and(|error| error.kind() == io::ErrorKind::ConnectionAborted)
 }
 
 struct GuardFs {
-    guard: Slot,
+    slot: Arc<Slot>,
     table: Mutex<Table>,
 }
 
@@ -68,7 +91,7 @@ impl From<Denial> for Errno {
 
 impl GuardFs {
     fn entry(&self, number: INodeNo) -> Result<(&Guard, Served), Denial> {
-        let guard = self.guard.get().ok_or(Denial::Failed)?;
+        let guard = self.slot.guard.get().ok_or(Denial::Failed)?;
         if number == INodeNo::ROOT {
             return Ok((guard, guard.root.clone()));
         }
@@ -164,6 +187,14 @@ impl GuardFs {
 }
 
 impl Filesystem for GuardFs {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let _ = config.set_max_write(LARGEST_WRITE);
+        for wanted in [InitFlags::FUSE_ABORT_ERROR, InitFlags::FUSE_POSIX_ACL] {
+            let _ = config.add_capabilities(wanted);
+        }
+        Ok(())
+    }
+
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         match self.find(parent, name) {
             Ok(Some(found)) => {
@@ -302,6 +333,6 @@ fn attributes(
         ctime: changed,
         uid: host.uid(),
         gid: host.gid(),
-        ..bare(number, kind, permissions(host) as u16)
+        ..bare(number, kind, guard.mode(entry, host) as u16)
     })
 }

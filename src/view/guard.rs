@@ -6,9 +6,11 @@ use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::foreign::{Spellings, is_foreign};
+use super::index::Alarm;
 use super::mount::beneath;
 use super::tree::Node;
-use super::{Mount, TRANSIT, Watch};
+use super::{Mount, TRANSIT, Watch, attributes};
 use crate::mark::{Mark, Reach};
 use crate::sys::dir::Dir;
 
@@ -76,6 +78,9 @@ pub(super) struct Guard {
     guest: PathBuf,
     pub root: Served,
     tripwire: Arc<dyn Tripwire>,
+    pub alarm: Alarm,
+    /// Only where a name may have several.
+    spellings: Option<Spellings>,
 }
 
 impl Guard {
@@ -83,10 +88,8 @@ impl Guard {
         let mut node = watch.snapshot.get(&mount.host).cloned().unwrap_or_default();
         // No lookup leads to a mount's root, so what would trip on the way trips inside instead.
         for mark in watch.snapshot.marks_on_the_way(&mount.host) {
-            Arc::make_mut(&mut node).marks.push(Arc::new(Mark {
-                reach: Reach::Inside,
-                ..Mark::clone(mark)
-            }));
+            let inside = Arc::new(mark.with_reach(Reach::Inside));
+            Arc::make_mut(&mut node).marks.push(inside);
         }
         let path = PathBuf::new();
         Self {
@@ -94,6 +97,8 @@ impl Guard {
             guest: mount.guest.clone(),
             root: Served { path, node },
             tripwire,
+            alarm: watch.alarm(),
+            spellings: is_foreign(&mount.host).then(Spellings::default),
         }
     }
 
@@ -101,9 +106,10 @@ impl Guard {
         if name == TRANSIT && parent.is_root() {
             return Ok(Found::Whiteout);
         }
-        self.pass(Access::Lookup, parent, Reach::Inside)?;
+        (parent.node.marks_over(name))
+            .try_for_each(|mark| self.trip(Access::Lookup, &parent.path, mark))?;
         let Some(node) = parent.node.children.get(name) else {
-            return Ok(Found::FallThrough);
+            return self.fall_through(parent, name);
         };
         let (path, node) = (parent.path.join(name), node.clone());
         let entry = Served { path, node };
@@ -126,6 +132,17 @@ impl Guard {
             }
             _ => Found::Whiteout,
         })
+    }
+
+    /// Another spelling of a guarded name would lead the overlay straight to the host's entry.
+    fn fall_through(&self, parent: &Served, name: &OsStr) -> Result<Found, Denial> {
+        if let Some(spellings) = &self.spellings
+            && !parent.node.children.is_empty()
+            && spellings.is_alias(&self.host, &parent.path, name)?
+        {
+            return Err(Denial::Refused);
+        }
+        Ok(Found::FallThrough)
     }
 
     /// Trips for a listing, and returns the names that it must leave out.
@@ -173,7 +190,14 @@ impl Guard {
             return Ok(Some(self.host.read(&file.path)?));
         };
         let stand_in = (mask.stand_in.as_ref()).map(|name| file.path.with_file_name(name));
-        let public = stand_in.filter(|path| self.root.node.get(path).is_none());
+        let is_public = |path: &PathBuf| {
+            let (root, on_the_way) = (&self.root.node, self.root.node.marks_on_the_way(path));
+            // The way to the masked file has tripped its marks already.
+            let passed = root.marks_on_the_way(&file.path);
+            root.get(path).is_none_or(|node| node.marks.is_empty())
+                && on_the_way.iter().all(|mark| passed.contains(mark))
+        };
+        let public = stand_in.filter(is_public);
         Ok(public.and_then(|path| self.host.read(path).ok()))
     }
 
@@ -193,7 +217,12 @@ impl Guard {
     /// A directory's own extended attributes, which a copy-up would otherwise lose. A labelled
     /// file's are not shown, as reading them does not trip.
     pub fn xattrs(&self, entry: &Served) -> Vec<(OsString, Vec<u8>)> {
-        (self.host.dir(&entry.path)).map_or_else(|_| Vec::new(), |dir| user_xattrs(&dir.path(".")))
+        let directory = self.host.dir(&entry.path);
+        directory.map_or_else(|_| Vec::new(), |dir| attributes::xattrs(&dir.path(".")))
+    }
+
+    pub fn mode(&self, entry: &Served, real: &Metadata) -> u32 {
+        attributes::mode(real, &self.host.path(&entry.path))
     }
 
     fn mask<'a>(&self, file: &'a Served) -> Option<&'a Arc<Mark>> {
@@ -234,16 +263,4 @@ impl Served {
         let is_labelled = |child: &Arc<Node>| child.marks(Reach::Name).next().is_some();
         self.has_labelled_inside() || self.node.children.values().any(is_labelled)
     }
-}
-
-/// The `user.` attributes of an entry, less overlayfs's own.
-pub(super) fn user_xattrs(path: &Path) -> Vec<(OsString, Vec<u8>)> {
-    let is_users = |name: &OsString| {
-        let name = name.as_encoded_bytes();
-        name.starts_with(b"user.") && !name.starts_with(b"user.overlay.")
-    };
-    let names = xattr::list(path).into_iter().flatten().filter(is_users);
-    let with_value = |name| Some((xattr::get(path, &name).ok()??, name));
-    let pairs = names.filter_map(with_value);
-    pairs.map(|(value, name)| (name, value)).collect()
 }

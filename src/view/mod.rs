@@ -2,7 +2,9 @@
 //!
 //! Each mount is an overlay: `upper = staging`, `lower = guard : host directory`.
 
+mod attributes;
 mod copy;
+mod foreign;
 mod fuse;
 mod guard;
 mod index;
@@ -14,7 +16,9 @@ mod tree;
 
 pub use guard::{Access, Passage, Touch, Tripwire};
 pub use index::{Index, Ledger, Watch, identity};
-pub use land::{ChangeKind, Hold, Landing, LandingLabels, Plan, Rules, undo_interrupted};
+pub use land::{
+    ChangeKind, Hold, Landing, LandingLabels, Plan, Recovered, Rules, undo_interrupted,
+};
 pub use mount::Mount;
 pub use staged::{Quota, TooLarge};
 pub use staging::{HeldFiles, Staging, View};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -93,7 +93,7 @@ impl Quota {
 
     /// Counts a tree that is still being written, skipping what cannot be read just now.
     pub(super) fn measure(&mut self, dir: &Dir, path: &Path) -> io::Result<()> {
-        for (name, entry) in dir.list().unwrap_or_default() {
+        for (name, entry) in entries(dir).into_iter().flatten().flatten() {
             let path = path.join(&name);
             self.spend(&path, &entry)?;
             if entry.is_dir()
@@ -104,6 +104,12 @@ impl Quota {
         }
         Ok(())
     }
+}
+
+/// One at a time, so that a directory far past the quota is never in memory.
+fn entries(dir: &Dir) -> io::Result<impl Iterator<Item = io::Result<(OsString, Metadata)>>> {
+    let describe = |entry: fs::DirEntry| Ok((entry.file_name(), entry.metadata()?));
+    Ok(fs::read_dir(dir.path("."))?.map(move |entry| entry.and_then(describe)))
 }
 
 /// Entries whose modes would shut us out are opened up. These are the modes that they should have,
@@ -177,15 +183,17 @@ impl Reader<'_> {
 
     fn children(&mut self, dir: &Dir, path: &Path) -> io::Result<Vec<Staged>> {
         let mut children = Vec::new();
-        for (name, entry) in dir.list()? {
+        for listed in entries(dir)? {
+            let (name, entry) = listed?;
             let (path, kind) = (path.join(&name), entry.file_type());
             self.quota.spend(&path, &entry)?;
             if kind.is_block_device() || (kind.is_char_device() && !is_whiteout(&entry)) {
-                std::fs::remove_file(dir.path(&name))?;
+                fs::remove_file(dir.path(&name))?;
                 continue;
             }
             children.push(self.entry(dir, name, &path, &entry)?);
         }
+        children.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         Ok(children)
     }
 

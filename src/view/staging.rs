@@ -1,6 +1,6 @@
 //! One execution's staging directory, and the view of each mount that writes into it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
@@ -8,11 +8,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::copy::{copy_attributes, copy_tree};
+use super::attributes::born;
+use super::copy::{Whiteouts, copy_attributes, copy_tree};
 use super::guard::{Guard, Tripwire};
+use super::land::has_open_journal;
 use super::staged::{Quota, TooLarge, restore_modes};
 use super::{Mount, Watch, fuse};
 use crate::sys::dir::{Dir, Time, modified, permissions, remove_tree};
@@ -35,7 +38,9 @@ pub struct View {
     pub(super) inherited_since: HashMap<PathBuf, Time>,
     /// Changes from a held handle that were made without sight of what they replace.
     pub(super) inherited_blind: BTreeSet<PathBuf>,
-    guard: fuse::Slot,
+    /// The modes, by path, that seeding gave to entries which they shut us out of.
+    shut: BTreeMap<PathBuf, u32>,
+    guard: Arc<fuse::Slot>,
 }
 
 /// What is kept about held changes, beside their trees. Tree `n` belongs to `mounts[n]`.
@@ -85,6 +90,8 @@ impl Staging {
         let adopt = |entry: fs::DirEntry| {
             let lock = File::open(entry.path()).ok()?;
             lock.try_lock().ok()?;
+            // It may have been removed and made again since we opened it.
+            lock.metadata().ok().filter(|found| found.nlink() > 0)?;
             Some(Self {
                 path: entry.path(),
                 views: Vec::new(),
@@ -92,6 +99,32 @@ impl Staging {
             })
         };
         Ok(fs::read_dir(parent)?.flatten().filter_map(adopt).collect())
+    }
+
+    /// The staging directories in `parent` whose landing has not been closed.
+    pub fn journalled(parent: &Path) -> io::Result<Vec<PathBuf>> {
+        let paths = fs::read_dir(parent)?.flatten().map(|entry| entry.path());
+        Ok(paths.filter(|path| has_open_journal(path)).collect())
+    }
+
+    pub fn is_in_use(path: &Path) -> bool {
+        File::open(path).is_ok_and(|directory| directory.try_lock().is_err())
+    }
+
+    /// Takes over a staging directory, once whoever has it lets go.
+    pub fn adopt(path: PathBuf) -> io::Result<Self> {
+        let lock = File::open(&path)?;
+        lock.lock()?;
+        Ok(Self {
+            path,
+            views: Vec::new(),
+            _lock: lock,
+        })
+    }
+
+    pub fn id(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default();
+        name.display().to_string()
     }
 
     /// Starts the views from held changes, whose trees are in `trees`. It must precede mounting.
@@ -110,10 +143,16 @@ impl Staging {
     /// From now on the guards answer, from the watch's snapshot, and report to `tripwire`.
     pub fn arm(&mut self, watch: &Watch, tripwire: &Arc<dyn Tripwire>) -> io::Result<()> {
         for view in &mut self.views {
-            view.root_style.1 = modified(&view.host.metadata()?);
-            Dir::open(&view.upper)?.set_modified(".", view.root_style.1)?;
             let guard = || Guard::new(&view.mount, view.host.clone(), watch, tripwire.clone());
-            view.guard.get_or_init(guard);
+            let (guard, root) = (view.guard.guard.get_or_init(guard), view.host.metadata()?);
+            view.root_style.1 = match guard.root.has_labelled_inside() {
+                true => born(&root),
+                false => modified(&root),
+            };
+            Dir::open(&view.upper)?.set_modified(".", view.root_style.1)?;
+            if view.guard.is_dead.load(Ordering::SeqCst) {
+                guard.alarm.raise();
+            }
         }
         Ok(())
     }
@@ -125,6 +164,7 @@ impl Staging {
             then.ok().zip(now.ok()).is_some_and(|(then, now)| {
                 (then.dev(), then.ino()) == (now.dev(), now.ino())
                     && permissions(&now) == view.root_style.0
+                    && !view.guard.is_dead.load(Ordering::SeqCst)
             })
         })
     }
@@ -139,7 +179,7 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         // A journal that is still open has the host's displaced files beside it.
-        if self.path.join(super::land::JOURNAL).exists() {
+        if has_open_journal(&self.path) {
             return;
         }
         if let Err(error) = remove_tree(&self.path) {
@@ -165,7 +205,8 @@ impl View {
             root_style: (permissions(&root), modified(&root)),
             inherited_since: HashMap::new(),
             inherited_blind: BTreeSet::new(),
-            guard: fuse::Slot::default(),
+            shut: BTreeMap::new(),
+            guard: Arc::default(),
         })
     }
 
@@ -175,14 +216,20 @@ impl View {
 
     fn seed(&mut self, held: &HeldMount, tree: &Dir) -> io::Result<()> {
         let upper = Dir::open(&self.upper)?;
-        for path in copy_tree(tree, &upper)? {
+        // An earlier handle may have locked the directories that this one writes in.
+        for (path, mode) in &self.shut {
+            upper.set_mode(path, mode | 0o700)?;
+        }
+        for path in copy_tree(tree, &upper, Whiteouts::Kept)? {
+            self.shut.remove(&path);
             let since = self.inherited_since.entry(path).or_insert(held.since);
             *since = held.since.min(*since);
         }
         self.inherited_blind
             .extend(held.blind.iter().map(PathBuf::from));
+        (self.shut).retain(|path, _| upper.entry(path).is_ok_and(|entry| entry.is_some()));
         let modes = held.true_modes.iter();
-        let modes: Vec<_> = modes.map(|(path, mode)| (path.into(), *mode)).collect();
-        restore_modes(&upper, &modes)
+        (self.shut).extend(modes.map(|(path, mode)| (path.into(), *mode)));
+        restore_modes(&upper, &Vec::from_iter(self.shut.clone()))
     }
 }

@@ -14,6 +14,8 @@ use crate::mark::{Mark, Reach};
 pub struct Node {
     pub children: BTreeMap<OsString, Arc<Node>>,
     pub marks: Vec<Arc<Mark>>,
+    /// Marks on its parent's inside whose rules make an exception of this name.
+    pub exempt_from: Vec<Arc<Mark>>,
     /// flowlock's own state, which no command sees under any label.
     pub is_hidden: bool,
 }
@@ -49,7 +51,8 @@ impl Node {
         };
         if let Some(child) = self.children.get_mut(*name) {
             Arc::make_mut(child).prune(rest);
-            if child.children.is_empty() && child.marks.is_empty() && !child.is_hidden {
+            let is_bare = child.marks.is_empty() && child.exempt_from.is_empty();
+            if is_bare && child.children.is_empty() && !child.is_hidden {
                 self.children.remove(*name);
             }
         }
@@ -59,12 +62,19 @@ impl Node {
         self.marks.iter().filter(move |mark| mark.reach == reach)
     }
 
+    /// The marks on this directory's inside that a lookup of `name` trips.
+    pub fn marks_over(&self, name: &OsStr) -> impl Iterator<Item = &Arc<Mark>> {
+        let child = self.children.get(name);
+        (self.marks(Reach::Inside))
+            .filter(move |mark| !child.is_some_and(|child| child.exempt_from.contains(mark)))
+    }
+
     /// The marks that trip on the way to `path`: those on the names of its ancestors and its own,
     /// and on the insides of its ancestors.
     pub fn marks_on_the_way(&self, path: &Path) -> Vec<&Arc<Mark>> {
         let (mut node, mut marks) = (self, Vec::new());
         for name in names(path) {
-            marks.extend(node.marks(Reach::Inside));
+            marks.extend(node.marks_over(name));
             let Some(child) = node.children.get(name) else {
                 break;
             };
@@ -81,6 +91,16 @@ impl Node {
         (self.marks_on_the_way(path).into_iter())
             .chain(own.flat_map(|node| node.marks(mark.reach)))
             .any(|guarding| guarding.covers(mark))
+    }
+
+    /// Every mark at and beneath this node, by path relative to it.
+    pub fn all_marks(&self) -> Vec<(PathBuf, Arc<Mark>)> {
+        let mut found = Vec::new();
+        let _ = self.walk(&mut PathBuf::new(), &mut |path, node| {
+            found.extend(node.marks.iter().map(|mark| (path.into(), mark.clone())));
+            ControlFlow::Continue(())
+        });
+        found
     }
 
     /// Visits this node, at `path`, and every node beneath it.

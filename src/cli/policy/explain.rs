@@ -184,6 +184,10 @@ impl Ledger for ReadOnly {
     fn pin(&self, _: &[Pin]) -> io::Result<()> {
         Ok(())
     }
+
+    fn withdraw(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Explanation {

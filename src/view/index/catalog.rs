@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -10,11 +11,14 @@ use nix::sys::inotify::{Inotify, WatchDescriptor};
 
 use super::Ledger;
 use super::links::Links;
+use super::trail::{Trace, Trail};
 use super::watch::Observer;
 use crate::locked;
 use crate::mark::{Cursor, Mark, Origin, Pin, StoredLabel};
 use crate::policy::{Mode, Policy};
 use crate::view::Mount;
+use crate::view::foreign::is_foreign;
+use crate::view::mount::beneath;
 use crate::view::tree::Node;
 
 pub(super) struct Catalog {
@@ -28,11 +32,14 @@ pub(super) struct Catalog {
     pub watched: HashMap<WatchDescriptor, PathBuf>,
     /// Some directory has no watch, so only a scan can tell what has changed.
     pub is_blind: bool,
+    /// Changes made at its far end bring no events, so each call begins with a scan.
+    pub has_foreign_mount: bool,
     pub needs_scan: bool,
     /// Mounts whose host directory was moved or removed.
     pub lost_roots: BTreeSet<PathBuf>,
+    pub trail: Trail,
 
-    ledger: Arc<dyn Ledger>,
+    pub ledger: Arc<dyn Ledger>,
     cursor: Cursor,
     stored: BTreeMap<PathBuf, StoredLabel>,
     /// By inode number, which a listing gives for free.
@@ -53,6 +60,7 @@ impl Catalog {
         tree.get_or_create(&state).is_hidden = true;
         Self {
             policy,
+            has_foreign_mount: mounts.iter().any(|mount| is_foreign(&mount.host)),
             mounts,
             state,
             tree,
@@ -62,6 +70,7 @@ impl Catalog {
             watched: HashMap::new(),
             needs_scan: true,
             lost_roots: BTreeSet::new(),
+            trail: Trail::default(),
             ledger,
             cursor: Cursor::default(),
             stored: BTreeMap::new(),
@@ -83,8 +92,14 @@ impl Catalog {
     fn catch_up(&mut self) -> io::Result<()> {
         // Events first: a landing stores its labels before it renames, so each rename that we
         // have heard of has its label in the ledger by now.
-        let mut changed = self.read_events()?;
+        let (mut changed, arrived) = self.read_events()?;
         self.read_ledger(&mut changed)?;
+        for path in &arrived {
+            self.pin_what_was_named(path);
+            if let Some(label) = self.stored.get(path) {
+                self.announce(path, &label.mark);
+            }
+        }
         self.needs_scan |= self.is_blind;
         loop {
             if std::mem::take(&mut self.needs_scan) {
@@ -121,8 +136,9 @@ impl Catalog {
 
     fn read_ledger(&mut self, changed: &mut BTreeSet<PathBuf>) -> io::Result<()> {
         let news = self.ledger.news(self.cursor)?;
+        let mut earlier = BTreeMap::new();
         if news.cursor.epoch != self.cursor.epoch {
-            self.stored.clear();
+            earlier = std::mem::take(&mut self.stored);
             self.pins.clear();
             self.needs_scan = true;
         }
@@ -135,15 +151,22 @@ impl Catalog {
                 if !self.needs_scan {
                     changed.insert(path.clone());
                 }
+                // Its entry may be gone again, or not there yet, when we look.
+                let known = self.stored.get(path).or(earlier.get(path));
+                if known.is_none_or(|known| known.mark != label.mark) {
+                    self.announce(path, &label.mark);
+                }
                 self.stored.insert(path.clone(), label);
             }
         }
         for pin in news.pins {
-            // Another process, with another policy, may have labelled a file that we have seen.
-            let elsewhere = !pin.by_own_name && matches!(pin.mark.origin, Origin::Source(_));
-            let path = (elsewhere && self.is_mounted(&pin.path)).then(|| pin.path.clone());
-            if self.remember(pin) {
-                changed.extend(path);
+            let (path, is_by_link) = (pin.path.clone(), !pin.by_own_name);
+            let is_sources = matches!(pin.mark.origin, Origin::Source(_));
+            // Another process has labelled a file that we may have seen under any of its names.
+            if self.remember(pin) && is_sources && !self.needs_scan {
+                let entry = path.symlink_metadata();
+                self.needs_scan = entry.is_ok_and(|entry| !entry.is_dir() && entry.nlink() > 1);
+                changed.extend((is_by_link && self.is_mounted(&path)).then_some(path));
             }
         }
         Ok(())
@@ -174,6 +197,18 @@ impl Catalog {
 
     /// Rebuilds the tree at and beneath `path` from what is there now.
     fn refresh(&mut self, path: &Path) {
+        let before = self.tree.get(path).map(|node| node.all_marks());
+        self.rebuild(path);
+        // What has gone without an event is on its way somewhere, and its event is yet to be read.
+        for (rest, mark) in before.into_iter().flatten() {
+            let path = beneath(path, &rest);
+            if !self.tree.already_guards(&path, &mark) && path.symlink_metadata().is_err() {
+                self.trail.put(path, Trace { mark, named: None });
+            }
+        }
+    }
+
+    fn rebuild(&mut self, path: &Path) {
         self.tree.remove(path);
         if self.state.starts_with(path) {
             self.tree.get_or_create(&self.state).is_hidden = true;
@@ -183,7 +218,7 @@ impl Catalog {
             .skip(1)
             .filter_map(|up| self.stored.get(up));
         let from_here = (Bound::Included(path), Bound::Unbounded);
-        let beneath = (self
+        let below = (self
             .stored
             .range::<Path, _>(from_here)
             .map(|(_, label)| label))
@@ -196,7 +231,7 @@ impl Catalog {
         };
         // A tombstone goes with its directory, whose name may by now be a file's.
         let is_directory = |path: &Path| !path.is_symlink() && path.is_dir();
-        let in_force: Vec<_> = (above.chain(beneath))
+        let in_force: Vec<_> = (above.chain(below))
             .filter(|label| match label.is_tombstone {
                 true => label.path.parent().is_some_and(is_directory),
                 false => !is_absent(&label.path),

@@ -2,34 +2,32 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Flags, InotifyEvent, WatchDescriptor};
 
 use super::catalog::Catalog;
 use super::scan::Kind;
-use crate::mark::Origin;
+use super::trail::{Luggage, Trace};
+use crate::mark::{Origin, Reach};
 use crate::view::mount::beneath;
-use crate::view::tree::Node;
 
 const ARRIVED: Flags = Flags::IN_CREATE.union(Flags::IN_MOVED_TO);
 const LEFT: Flags = Flags::IN_DELETE.union(Flags::IN_MOVED_FROM);
 const SELF_LEFT: Flags = Flags::IN_DELETE_SELF.union(Flags::IN_MOVE_SELF);
 
-/// The first half of a rename.
-struct Departure {
-    labelled: Option<Arc<Node>>,
-    /// The watches on and beneath a directory, by relative path.
-    watches: Vec<(WatchDescriptor, PathBuf)>,
-}
+/// The watches on and beneath a directory, by relative path.
+type Watches = Vec<(WatchDescriptor, PathBuf)>;
 
 #[derive(Default)]
 struct Batch {
     changed: BTreeSet<PathBuf>,
-    departures: HashMap<u32, Departure>,
+    arrived: BTreeSet<PathBuf>,
+    /// Of the directories whose renames are half heard, by cookie.
+    departed: HashMap<u32, Watches>,
 }
 
 impl Catalog {
@@ -37,7 +35,7 @@ impl Catalog {
         let Some(inotify) = self.inotify.as_ref().filter(|_| !self.is_blind) else {
             return Ok(());
         };
-        let events = ARRIVED | LEFT | SELF_LEFT | Flags::IN_ATTRIB;
+        let events = ARRIVED | LEFT | SELF_LEFT | Flags::IN_ATTRIB | Flags::IN_CLOSE_WRITE;
         match inotify.add_watch(path, events | Flags::IN_ONLYDIR | Flags::IN_DONT_FOLLOW) {
             Ok(watch) => drop(self.watched.insert(watch, path.into())),
             Err(Errno::ENOSPC | Errno::ENOMEM) => {
@@ -49,10 +47,12 @@ impl Catalog {
         Ok(())
     }
 
-    pub(super) fn read_events(&mut self) -> io::Result<BTreeSet<PathBuf>> {
+    /// Returns the paths that changed, and those to which something came.
+    pub(super) fn read_events(&mut self) -> io::Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
         let (Some(inotify), mut batch) = (self.inotify.clone(), Batch::default()) else {
-            return Ok(BTreeSet::new());
+            return Ok(Default::default());
         };
+        let began = Instant::now();
         // Only what is queued now, or a busy host could keep us here for ever.
         let mut queued = crate::sys::unread_bytes(&*inotify)?;
         while queued > 0 {
@@ -63,13 +63,14 @@ impl Catalog {
                 self.handle(event, &mut batch);
             }
         }
-        for (watch, _) in batch.departures.into_values().flat_map(|gone| gone.watches) {
+        for (watch, _) in batch.departed.into_values().flatten() {
             let _ = inotify.rm_watch(watch);
         }
         // A mount's root that was replaced has no watched parent to say that it is back.
         self.needs_scan |= !self.lost_roots.is_empty();
         self.lost_roots.retain(|root| !root.is_dir());
-        Ok(batch.changed)
+        self.trail.sweep(began);
+        Ok((batch.changed, batch.arrived))
     }
 
     fn handle(&mut self, event: InotifyEvent, batch: &mut Batch) {
@@ -91,9 +92,12 @@ impl Catalog {
             }
             return;
         }
+        if event.mask.contains(Flags::IN_CLOSE_WRITE) {
+            return self.observe(|observer| observer.note_touched(&path));
+        }
         if event.mask.contains(Flags::IN_ATTRIB) {
+            self.observe(|observer| observer.note_touched(&path));
             if is_directory {
-                self.observe(|observer| observer.note_restyled(&path));
                 let marks = self.tree.get(&path).map_or(&[][..], |node| &node.marks);
                 if marks.iter().any(|mark| mark.origin == Origin::Unknown) {
                     batch.changed.insert(path);
@@ -102,47 +106,68 @@ impl Catalog {
             return;
         }
         self.observe(|observer| observer.note_replaced(&path));
+        let kind = match is_directory {
+            true => Kind::Directory,
+            false => Kind::File,
+        };
+        let former = self.trail.take(&path);
         if event.mask.contains(Flags::IN_MOVED_FROM) {
-            let departure = self.depart(&path, is_directory);
-            batch.departures.insert(event.cookie, departure);
+            self.depart(&path, kind, event.cookie, former);
+            if is_directory {
+                batch.departed.insert(event.cookie, self.unwatch(&path));
+            }
         }
         if event.mask.intersects(ARRIVED) {
-            self.arrive(&path, is_directory, batch.departures.remove(&event.cookie));
+            for (watch, rest) in batch.departed.remove(&event.cookie).into_iter().flatten() {
+                self.watched.insert(watch, beneath(&path, &rest));
+            }
+            self.arrive(&path, kind, event.cookie, batch);
+        } else {
+            self.tree.remove(&path);
         }
         batch.changed.insert(path);
     }
 
-    fn depart(&mut self, path: &Path, is_directory: bool) -> Departure {
+    fn unwatch(&mut self, directory: &Path) -> Watches {
         let mut watches = Vec::new();
-        if is_directory {
-            self.watched.retain(|&watch, watched| {
-                let rest = watched.strip_prefix(path);
-                watches.extend(rest.iter().map(|&rest| (watch, rest.to_owned())));
-                rest.is_err()
-            });
-        }
-        let labelled = self.tree.get(path).cloned();
-        Departure { labelled, watches }
+        self.watched.retain(|&watch, watched| {
+            let rest = watched.strip_prefix(directory);
+            watches.extend(rest.iter().map(|&rest| (watch, rest.to_owned())));
+            rest.is_err()
+        });
+        watches
+    }
+
+    fn depart(&mut self, path: &Path, kind: Kind, cookie: u32, mut luggage: Luggage) {
+        luggage.extend(self.by_name(path, kind));
+        let own = self.tree.get(path).into_iter();
+        let own = own.flat_map(|node| node.all_marks());
+        // What a labelled directory holds has no marks of its own, until it is taken out.
+        let above = self.tree.marks_on_the_way(path).into_iter();
+        let above = above.map(|mark| (PathBuf::new(), Arc::new(mark.with_reach(Reach::Name))));
+        luggage.extend((own.chain(above)).map(|(rest, mark)| (rest, Trace { mark, named: None })));
+        self.trail.send(cookie, luggage);
     }
 
     /// The entry may be gone again before we look, so its name and its past must speak for it.
-    fn arrive(&mut self, path: &Path, is_directory: bool, from: Option<Departure>) {
-        if !is_directory && !self.observers.is_empty() {
-            for (mark, _) in self.source_marks(&self.names_of(path), Kind::File) {
-                self.announce(path, &mark);
-            }
+    fn arrive(&mut self, path: &Path, kind: Kind, cookie: u32, batch: &mut Batch) {
+        let mut luggage = self.trail.receive(cookie);
+        luggage.extend(self.by_name(path, kind));
+        for (rest, trace) in luggage {
+            let path = beneath(path, &rest);
+            self.announce(&path, &trace.mark);
+            self.trail.put(path.clone(), trace);
+            batch.arrived.insert(path);
         }
-        let Some(Departure { labelled, watches }) = from else {
-            return;
+        batch.arrived.insert(path.into());
+    }
+
+    fn by_name(&self, path: &Path, kind: Kind) -> Luggage {
+        let trace = |(mark, route)| {
+            let named = Some((path.into(), route));
+            (PathBuf::new(), Trace { mark, named })
         };
-        for (watch, rest) in watches {
-            self.watched.insert(watch, beneath(path, &rest));
-        }
-        if let Some(labelled) = labelled {
-            let _ = labelled.walk(&mut path.into(), &mut |path, node| {
-                node.marks.iter().for_each(|mark| self.announce(path, mark));
-                ControlFlow::Continue(())
-            });
-        }
+        let marks = self.source_marks(&self.names_of(path), kind);
+        marks.into_iter().map(trace).collect()
     }
 }

@@ -4,6 +4,7 @@ mod catalog;
 mod events;
 mod links;
 mod scan;
+mod trail;
 mod watch;
 
 use std::io::{self, PipeReader, PipeWriter};
@@ -21,12 +22,15 @@ use crate::mark::{Cursor, LabelNews, Mark, Pin};
 use crate::policy::Policy;
 use catalog::Catalog;
 pub use scan::identity;
+pub(super) use watch::Alarm;
 pub use watch::Watch;
 
 /// Where labels are kept between calls, and shared with other flowlock processes.
 pub trait Ledger: Send + Sync {
     fn news(&self, since: Cursor) -> io::Result<LabelNews>;
     fn pin(&self, pins: &[Pin]) -> io::Result<()>;
+    /// Takes back what a landing did to the stored labels.
+    fn withdraw(&self, landing: &str) -> io::Result<()>;
 }
 
 pub struct Index {
@@ -67,6 +71,7 @@ impl Index {
     /// Takes a snapshot for one execution, and starts noting what changes after it.
     pub fn watch(self: &Arc<Self>) -> io::Result<Watch> {
         let mut catalog = locked(&self.catalog);
+        catalog.needs_scan |= catalog.has_foreign_mount;
         catalog.sync()?;
         Ok(Watch::new(self.clone(), &mut catalog))
     }
@@ -74,6 +79,10 @@ impl Index {
     /// Catches up with the host. On failure, every running execution has been told to withhold.
     pub fn sync(&self) -> io::Result<()> {
         locked(&self.catalog).sync()
+    }
+
+    pub(in crate::view) fn ledger(&self) -> Arc<dyn Ledger> {
+        locked(&self.catalog).ledger.clone()
     }
 
     /// The marks that reading a host path would trip.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use super::catalog::Catalog;
+use super::trail::Trace;
 use crate::mark::{Identity, Mark, Origin, Pin, Reach};
 use crate::policy::{Names, Source};
 use crate::view::{DEEPEST, TRANSIT};
@@ -130,6 +131,7 @@ impl Catalog {
     }
 
     fn label(&mut self, path: &Path, names: &[Name], kind: FileType, inode: u64) -> io::Result<()> {
+        self.note_exemptions(path, names);
         let matched = self.source_marks(names, kind.into());
         if kind.is_symlink() {
             let sources = &self.policy.sources;
@@ -148,16 +150,7 @@ impl Catalog {
         let identity = identity(&metadata);
         for (mark, route) in matched {
             self.add(path, &mark);
-            let pin = Pin {
-                identity,
-                mark,
-                path: path.into(),
-                by_own_name: route == Route::Mount,
-            };
-            if self.remember(pin.clone()) {
-                self.unsaved_pins.push(pin);
-                self.needs_scan |= !kind.is_dir() && metadata.nlink() > 1;
-            }
+            self.pin(&metadata, mark, path, route);
         }
         let pins = self.pins.get(&identity.inode).into_iter().flatten();
         let followed: Vec<_> = pins
@@ -166,6 +159,54 @@ impl Catalog {
             .collect();
         followed.iter().for_each(|mark| self.add(path, mark));
         Ok(())
+    }
+
+    fn pin(&mut self, entry: &Metadata, mark: Arc<Mark>, named_at: &Path, route: Route) {
+        let pin = Pin {
+            identity: identity(entry),
+            mark,
+            path: named_at.into(),
+            by_own_name: route == Route::Mount,
+        };
+        if self.remember(pin.clone()) {
+            self.unsaved_pins.push(pin);
+            self.needs_scan |= !entry.is_dir() && entry.nlink() > 1;
+        }
+    }
+
+    /// Pins an entry that had left the name which labels it by the time that we looked.
+    pub(super) fn pin_what_was_named(&mut self, path: &Path) {
+        for Trace { mark, named } in self.trail.at(path).to_vec() {
+            let fits = |entry: &Metadata| match mark.reach {
+                Reach::Content => entry.is_file(),
+                Reach::Inside => entry.is_dir(),
+                Reach::Name => true,
+            };
+            if let Some((named_at, route)) = named.filter(|(named_at, _)| named_at != path)
+                && let Some(entry) = path.symlink_metadata().ok().filter(fits)
+            {
+                self.pin(&entry, mark, &named_at, route);
+            }
+        }
+    }
+
+    /// In a directory whose names a rule labels, what the rule's `!` patterns match stays public.
+    fn note_exemptions(&mut self, path: &Path, names: &[Name]) {
+        let policy = self.policy.clone();
+        for source in (policy.sources.iter()).filter(|source| source.names == Names::Labelled) {
+            let is_excepted = |Name { guest, .. }: &Name| {
+                let paths = &source.paths;
+                (guest.parent()).is_some_and(|parent| paths.contains_all_beneath(parent))
+                    && !paths.matches(guest)
+            };
+            if names.iter().any(is_excepted)
+                && let Some(parent) = path.parent().and_then(|parent| self.tree.get(parent))
+            {
+                let is_its = |mark: &&Arc<Mark>| mark.origin == Origin::Source(source.id.clone());
+                let marks = Vec::from_iter(parent.marks(Reach::Inside).filter(is_its).cloned());
+                self.tree.get_or_create(path).exempt_from.extend(marks);
+            }
+        }
     }
 
     pub(super) fn source_marks(&self, names: &[Name], kind: Kind) -> Vec<(Arc<Mark>, Route)> {
@@ -218,10 +259,7 @@ fn reaches(source: &Source, name: &Name, kind: Kind) -> [Option<Reach>; 2] {
         (false, Kind::File) => Some(Reach::Content),
         (false, _) => None,
     };
-    let inside = labels_names
-        && kind == Kind::Directory
-        && paths.contains_all_beneath(guest)
-        && !paths.may_exclude_beneath(guest);
+    let inside = labels_names && kind == Kind::Directory && paths.contains_all_beneath(guest);
     [
         own.filter(|_| paths.matches(guest)),
         inside.then_some(Reach::Inside),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Index;
@@ -21,7 +21,8 @@ pub(super) struct Observer {
     appeared: Vec<(PathBuf, Arc<Mark>)>,
     reported: usize,
     replaced: HashSet<PathBuf>,
-    restyled: HashSet<PathBuf>,
+    /// Written in place, or given other attributes.
+    touched: HashSet<PathBuf>,
 }
 
 impl Observer {
@@ -43,9 +44,9 @@ impl Observer {
         }
     }
 
-    pub fn note_restyled(&mut self, path: &Path) {
-        if self.restyled.len() < MOST_PATHS {
-            self.restyled.insert(path.into());
+    pub fn note_touched(&mut self, path: &Path) {
+        if self.touched.len() < MOST_PATHS {
+            self.touched.insert(path.into());
         }
     }
 }
@@ -66,7 +67,7 @@ impl Watch {
             appeared: Vec::new(),
             reported: 0,
             replaced: HashSet::new(),
-            restyled: HashSet::new(),
+            touched: HashSet::new(),
         }));
         catalog.observers.retain(|other| other.strong_count() > 0);
         catalog.observers.push(Arc::downgrade(&observer));
@@ -114,7 +115,22 @@ impl Watch {
         !replaced.is_empty() && path.ancestors().any(|path| replaced.contains(path))
     }
 
-    pub(in crate::view) fn was_restyled(&self, directory: &Path) -> bool {
-        locked(&self.observer).restyled.contains(directory)
+    pub(in crate::view) fn was_touched(&self, path: &Path) -> bool {
+        locked(&self.observer).touched.contains(path)
+    }
+
+    pub(in crate::view) fn alarm(&self) -> Alarm {
+        Alarm(Arc::downgrade(&self.observer))
+    }
+}
+
+/// Makes an execution withhold, if it is still running.
+pub(in crate::view) struct Alarm(Weak<Mutex<Observer>>);
+
+impl Alarm {
+    pub fn raise(&self) {
+        if let Some(observer) = self.0.upgrade() {
+            locked(&observer).take(Path::new("/"), &Arc::new(Mark::unknown()));
+        }
     }
 }

@@ -10,13 +10,30 @@ use super::journal::{Restyle, Style};
 use super::plan::{ChangeKind, Hold, MountPlan, Rules};
 use crate::mark::{Mark, Reach};
 use crate::sys::dir::{Dir, Time, changed, modified, permissions};
+use crate::view::attributes::born;
 use crate::view::mount::beneath;
 use crate::view::staged::{Shape, Staged};
 use crate::view::tree::Node;
 use crate::view::{DEEPEST, Passage, TRANSIT, View, Watch};
 
-pub(super) fn compare(plan: &mut MountPlan, watch: &Watch, rules: &Rules) -> io::Result<()> {
+/// How far behind the clock a file's times may be, in seconds.
+const COARSEST_TICK: i64 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    Full,
+    /// No conflicts and no protected paths.
+    Outline,
+}
+
+pub(super) fn compare(
+    plan: &mut MountPlan,
+    watch: &Watch,
+    rules: &Rules,
+    depth: Depth,
+) -> io::Result<()> {
     let mut comparison = Comparison {
+        depth,
         rules,
         watch,
         view: plan.view,
@@ -34,6 +51,7 @@ pub(super) fn compare(plan: &mut MountPlan, watch: &Watch, rules: &Rules) -> io:
 }
 
 struct Comparison<'a> {
+    depth: Depth,
     rules: &'a Rules<'a>,
     watch: &'a Watch,
     view: &'a View,
@@ -70,7 +88,10 @@ impl Comparison<'_> {
         let mut after = before;
         if !self.rules.is_labelled {
             let host_has_moved_on = changed(host) > self.since(path);
-            after.modified = Some(staged.modified).filter(|_| !host_has_moved_on);
+            // A directory of labelled names was shown with that time in place of its own.
+            if staged.modified != born(host) || host_has_moved_on {
+                after.modified = Some(staged.modified).filter(|_| !host_has_moved_on);
+            }
             // A directory is copied up with the mode that it had then, wanted or not.
             let is_leftover = match path.as_os_str().is_empty() {
                 true => staged.mode == self.view.root_style.0,
@@ -78,7 +99,7 @@ impl Comparison<'_> {
             };
             let mode = staged.mode & (before.mode | 0o1777);
             if mode != before.mode && !is_leftover && !self.is_protected(path, false) {
-                if self.watch.was_restyled(&self.on_host(path)) && !self.is_rebuildable(path) {
+                if self.watch.was_touched(&self.on_host(path)) && !self.is_rebuildable(path) {
                     self.holds.push((path.into(), Hold::Conflict));
                 }
                 after.mode = mode;
@@ -107,13 +128,15 @@ impl Comparison<'_> {
             self.holds.push((path.into(), Hold::Hidden));
             return Ok(());
         }
+        if self.depth == Depth::Outline {
+            return Ok(());
+        }
         let (mut conflicts, mut protected) = (false, false);
         if let Some(existing) = existing {
             let since = self.since(path);
             self.each_displaced(host, path, existing, &mut |path, entry| {
                 protected |= !entry.is_dir() && self.is_protected(path, entry.is_symlink());
-                let is_new = changed(entry) > since || self.watch.was_replaced(&self.on_host(path));
-                conflicts |= is_new && !self.is_rebuildable(path);
+                conflicts |= self.has_changed(path, entry, since) && !self.is_rebuildable(path);
             })?;
             conflicts = conflicts && !self.is_same(path, host, existing)?;
             if existing.is_dir() {
@@ -141,6 +164,13 @@ impl Comparison<'_> {
         })
     }
 
+    fn has_changed(&self, path: &Path, entry: &Metadata, since: Time) -> bool {
+        let (path, just_before) = (self.on_host(path), (since.0 - COARSEST_TICK, since.1));
+        changed(entry) > since
+            || self.watch.was_replaced(&path)
+            || changed(entry) > just_before && self.watch.was_touched(&path)
+    }
+
     fn each_displaced(
         &self,
         parent: &Dir,
@@ -154,8 +184,10 @@ impl Comparison<'_> {
                 return Err(io::ErrorKind::InvalidFilename.into());
             }
             let dir = parent.dir(name)?;
-            for (name, child) in dir.list()? {
-                self.each_displaced(&dir, &path.join(name), &child, visit)?;
+            for name in dir.names()? {
+                if let Some(child) = dir.entry(&name)? {
+                    self.each_displaced(&dir, &path.join(name), &child, visit)?;
+                }
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use nix::fcntl::RenameFlags;
 
 use super::plan::{Hold, MountPlan, Plan};
 use crate::sys::dir::Dir;
-use crate::view::copy::{copy_attributes, copy_tree};
+use crate::view::copy::{Whiteouts, copy_attributes, copy_tree};
 use crate::view::staged::{self, OPAQUE, Quota, Shape};
 use crate::view::staging::{HeldFiles, HeldMount};
 use crate::view::{Staging, Watch};
@@ -72,7 +72,7 @@ impl Plan<'_> {
                 }
             }
             fs::create_dir_all(tree)?;
-            copy_tree(&plan.upper, &Dir::open(tree)?).map(drop)
+            copy_tree(&plan.upper, &Dir::open(tree)?, Whiteouts::Kept).map(drop)
         })
     }
 

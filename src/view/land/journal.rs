@@ -3,6 +3,7 @@
 //! Nothing is destroyed while landing: what an entry displaces is kept until the call's audit
 //! record is committed. A journal without that record is undone, after a failure or a crash alike.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
@@ -16,7 +17,9 @@ use crate::sys::dir::{Dir, Time, modified, remove_tree};
 use crate::view::Staging;
 use crate::view::staged::restore_modes;
 
-pub(in crate::view) const JOURNAL: &str = "journal";
+const JOURNAL: &str = "journal";
+/// The journal's name once its landing has failed. It is then undone even if the call is recorded.
+const ABANDONED: &str = "journal.abandoned";
 const FORMAT: u32 = 1;
 const NO_REPLACE: RenameFlags = RenameFlags::RENAME_NOREPLACE;
 
@@ -72,6 +75,15 @@ impl Restyle {
         }
     }
 
+    /// Whether a landing that leaves no trace has any business with this directory.
+    pub fn is_needed(&self, parents: &HashSet<&Path>) -> bool {
+        let is_shut = self.before.mode & 0o100 == 0;
+        self.after.is_none()
+            || is_shut
+            || self.path.is_empty()
+            || parents.contains(Path::new(&self.path))
+    }
+
     /// Whether this may fail shows when the rename that needed it does.
     fn unlock(&self, host: &Dir) {
         let mut modes = [Some(self.before), self.after].into_iter().flatten();
@@ -102,14 +114,24 @@ impl Journal {
         }
     }
 
+    fn parse(bytes: &[u8]) -> io::Result<Self> {
+        match serde_json::from_slice::<Self>(bytes)? {
+            journal if journal.format == FORMAT => Ok(journal),
+            _ => Err(io::Error::other("the journal is from a newer flowlock")),
+        }
+    }
+
     pub fn write(&self, staging: &Path) -> io::Result<()> {
         let draft = staging.join("journal.draft");
         fs::write(&draft, serde_json::to_vec(self)?)?;
         fs::rename(draft, staging.join(JOURNAL))
     }
 
-    pub fn undo(&self) -> io::Result<()> {
-        self.mounts.iter().try_for_each(MountJournal::undo)
+    /// Says whether every entry came back. One that the host has moved or saved over does not.
+    pub fn undo(&self, staging: &Path) -> io::Result<bool> {
+        let _ = fs::rename(staging.join(JOURNAL), staging.join(ABANDONED));
+        self.mounts.iter().try_for_each(MountJournal::undo)?;
+        Ok(self.mounts.iter().all(MountJournal::is_all_at_its_source))
     }
 
     /// Removes what the landing left on the host, and then the journal.
@@ -130,10 +152,7 @@ impl Journal {
                 let _ = host.set_modified(".", time);
             }
         }
-        match fs::remove_file(staging.join(JOURNAL)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        }
+        open_journal(staging).map_or(Ok(()), fs::remove_file)
     }
 }
 
@@ -200,6 +219,12 @@ impl MountJournal {
         Ok(())
     }
 
+    fn is_all_at_its_source(&self) -> bool {
+        let source = Dir::open(&self.source).ok();
+        let inode = |step: &Step| Some(source.as_ref()?.entry(&step.path).ok()??.ino());
+        (self.steps.iter()).all(|step| step.arriving.is_none() || inode(step) == step.arriving)
+    }
+
     fn take_back(&self, step: &Step, from: (&Dir, &OsStr), is_directory: bool) -> io::Result<()> {
         let (origin, name) = Dir::open(&self.source)?.parent(step.path.as_ref())?;
         if is_directory {
@@ -217,18 +242,36 @@ fn slot(number: usize) -> OsString {
     number.to_string().into()
 }
 
-/// Finishes with a dead process's staging directory, and says whether a landing had to be undone.
-pub fn undo_interrupted(staging: &Staging, was_recorded: bool) -> io::Result<bool> {
-    let journal: Journal = match fs::read(staging.path.join(JOURNAL)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-        bytes => serde_json::from_slice(&bytes?)?,
+fn open_journal(staging: &Path) -> Option<PathBuf> {
+    let mut paths = [JOURNAL, ABANDONED]
+        .into_iter()
+        .map(|name| staging.join(name));
+    paths.find(|path| path.exists())
+}
+
+pub(in crate::view) fn has_open_journal(staging: &Path) -> bool {
+    open_journal(staging).is_some()
+}
+
+pub enum Recovered {
+    /// Nothing had begun to land, or all of it had and was recorded.
+    Kept,
+    /// If it is not whole, the host still has something that the landing's labels must cover.
+    Undone { is_whole: bool },
+}
+
+/// Finishes with a landing that its process left open.
+pub fn undo_interrupted(staging: &Staging, was_recorded: bool) -> io::Result<Recovered> {
+    let Some(file) = open_journal(&staging.path) else {
+        return Ok(Recovered::Kept);
     };
-    if journal.format != FORMAT {
-        return Err(io::Error::other("the journal is from a newer flowlock"));
-    }
-    if !was_recorded {
-        journal.undo()?;
-    }
+    let journal = Journal::parse(&fs::read(&file)?)?;
+    let recovered = match was_recorded && file.ends_with(JOURNAL) {
+        true => Recovered::Kept,
+        false => Recovered::Undone {
+            is_whole: journal.undo(&staging.path)?,
+        },
+    };
     journal.close(&staging.path)?;
-    Ok(!was_recorded)
+    Ok(recovered)
 }

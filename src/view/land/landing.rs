@@ -12,13 +12,15 @@ use super::plan::{ChangeKind, MountPlan, Plan};
 use crate::mark::{Mark, Pin, StoredLabel};
 use crate::sys::dir::{Dir, remove_tree};
 use crate::sys::mount::mount_id;
-use crate::view::copy::copy_tree;
+use crate::view::copy::{Whiteouts, copy_tree};
 use crate::view::staged::{Shape, Staged};
-use crate::view::{TRANSIT, identity};
+use crate::view::{Ledger, TRANSIT, identity};
 
 /// What must be stored before any entry reaches the host.
 #[derive(Default)]
 pub struct LandingLabels {
+    /// Names the landing, should its labels have to be withdrawn.
+    pub landing: String,
     /// Host paths at which nothing is now. Labels that earlier entries left there no longer apply.
     pub vacant: Vec<PathBuf>,
     pub labels: Vec<StoredLabel>,
@@ -29,7 +31,9 @@ pub struct LandingLabels {
 #[must_use]
 pub struct Landing {
     journal: Journal,
+    id: String,
     staging: PathBuf,
+    ledger: Arc<dyn Ledger>,
 }
 
 impl Landing {
@@ -46,7 +50,11 @@ impl Landing {
     }
 
     pub fn undo(self) -> io::Result<()> {
-        self.journal.undo()?;
+        if self.journal.undo(&self.staging)?
+            && let Err(error) = self.ledger.withdraw(&self.id)
+        {
+            tracing::warn!(%error, "the labels of a landing that was undone stay");
+        }
         self.journal.close(&self.staging)
     }
 }
@@ -60,7 +68,9 @@ impl Plan<'_> {
     ) -> io::Result<Landing> {
         let mut landing = Landing {
             journal: Journal::new(),
+            id: self.staging.id(),
             staging: self.staging.path.clone(),
+            ledger: self.watch.index.ledger(),
         };
         match self.land_under(&mut landing.journal, mark.map(Arc::new), store) {
             Ok(()) => Ok(landing),
@@ -86,7 +96,10 @@ impl Plan<'_> {
         if journal.mounts.iter().any(|mount| mount.transit.is_some()) {
             journal.write(staging)?;
         }
-        let mut labels = LandingLabels::default();
+        let mut labels = LandingLabels {
+            landing: self.staging.id(),
+            ..LandingLabels::default()
+        };
         let mut true_modes = Vec::new();
         for (plan, journal) in self.mounts.iter().zip(&mut journal.mounts) {
             let held: HashSet<&Path> = plan.holds.iter().map(|(path, _)| &**path).collect();
@@ -97,6 +110,11 @@ impl Plan<'_> {
             let steps: Vec<_> = steps.collect();
             plan.make_ready(&steps, &held, journal)?;
             plan.describe(&steps, &held, mark.as_ref(), journal, &mut labels)?;
+            if mark.is_some() {
+                // Opening up a read-only directory shows in its change time.
+                let parents = steps.iter().filter_map(|(path, _)| path.parent()).collect();
+                journal.restyles.retain(|style| style.is_needed(&parents));
+            }
             let tops: HashSet<&Path> = steps.iter().map(|(path, _)| &**path).collect();
             let lands = |path: &Path| {
                 !held.contains(path) && path.ancestors().any(|path| tops.contains(path))
@@ -161,7 +179,11 @@ impl MountPlan<'_> {
                 .recursive(true)
                 .mode(0o700)
                 .create(&journal.source)?;
-            copy_tree(&self.upper, &Dir::open(&journal.source)?)?;
+            copy_tree(
+                &self.upper,
+                &Dir::open(&journal.source)?,
+                Whiteouts::Dropped,
+            )?;
         }
         Ok(())
     }

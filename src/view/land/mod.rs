@@ -6,7 +6,7 @@ mod journal;
 mod landing;
 mod plan;
 
-pub(super) use journal::JOURNAL;
-pub use journal::undo_interrupted;
+pub(super) use journal::has_open_journal;
+pub use journal::{Recovered, undo_interrupted};
 pub use landing::{Landing, LandingLabels};
 pub use plan::{ChangeKind, Hold, Plan, Rules};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::compare::compare;
+use super::compare::{Depth, compare};
 use super::journal::Restyle;
 use crate::mark::Mark;
 use crate::policy::PathSet;
@@ -115,7 +115,14 @@ impl<'a> Plan<'a> {
     /// Compares with the host as it is now.
     pub fn compare(&mut self, rules: &Rules) -> io::Result<()> {
         self.watch.index.sync()?;
-        (self.mounts.iter_mut()).try_for_each(|plan| compare(plan, self.watch, rules))
+        (self.mounts.iter_mut()).try_for_each(|plan| compare(plan, self.watch, rules, Depth::Full))
+    }
+
+    /// For changes that will all be held: finds the steps, and opens nothing on the host, as even
+    /// an access time could tell a later call what a withheld one did.
+    pub fn outline(&mut self, rules: &Rules) -> io::Result<()> {
+        (self.mounts.iter_mut())
+            .try_for_each(|plan| compare(plan, self.watch, rules, Depth::Outline))
     }
 
     /// Whether anything but the modes and times of existing directories would change.

@@ -1,0 +1,110 @@
+//! A landing that is cut short, by a kill or by a log that takes no record, is taken back whole.
+
+use std::process::{Child, Stdio};
+
+use rusqlite::Connection;
+use serde_json::json;
+
+use crate::support::{Project, assert_withheld, codes, entries, stdout, wait_until};
+
+const LAND_ANYTHING: &str = "
+    [[source]]\nid = 'dotenv'\npaths = ['/workspace/**/.env']\nconfidentiality = ['secret']
+    [sinks.workspace]\nceiling = 'any'";
+
+const SETUP: &str = "echo s3cret > .env; mkdir d; echo old | tee a d/b gone";
+const CHANGES: &str = "echo new | tee a added; rm -r gone d; mkdir d; echo new > d/c; touch z";
+const CONTENTS: &str = "grep -r --exclude=.env '' . | sort; ls -A";
+
+const REFUSE: &str = "SELECT RAISE(FAIL, 'no room')";
+const STALL: &str = "SELECT (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n)
+    SELECT count(*) FROM n)";
+
+fn project() -> Project {
+    let project = Project::new().with_policy(LAND_ANYTHING).after(SETUP);
+    stdout(&project.call(&[], "true"));
+    project
+}
+
+fn sql(project: &Project, statement: &str) {
+    let database = Connection::open(project.state.join("flowlock.db")).unwrap();
+    database.execute_batch(statement).unwrap();
+}
+
+fn before_each_record(project: &Project, action: &str) {
+    let trigger = format!("CREATE TRIGGER fault BEFORE INSERT ON records BEGIN {action}; END");
+    sql(project, &trigger);
+}
+
+/// Kills a one-shot command between its last rename and its audit record.
+fn kill_while_landing(project: &Project, script: &str) {
+    before_each_record(project, STALL);
+    let mut call: Child = (project.runner(&[], script).stdout(Stdio::null()).spawn()).unwrap();
+    wait_until("the changes land", || project.workspace.join("z").exists());
+    call.kill().unwrap();
+    call.wait().unwrap();
+    sql(project, "DROP TRIGGER fault");
+}
+
+#[test]
+fn a_landing_without_its_record_is_undone_at_the_next_start() {
+    let memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    for state_elsewhere in [None, Some(memory.path().join("state"))] {
+        let mut project = project();
+        project.state = state_elsewhere.unwrap_or(project.state.clone());
+        let before = stdout(&project.call(&[], CONTENTS));
+        kill_while_landing(&project, CHANGES);
+        assert_eq!(stdout(&project.call(&[], CONTENTS)), before);
+        assert_eq!(project.host(CONTENTS), before);
+        assert_eq!(entries(&project.state.join("staging")), 0);
+    }
+}
+
+#[test]
+fn a_running_daemon_undoes_a_dead_peers_landing_before_its_next_call() {
+    let project = project();
+    let (daemon, before) = (project.serve(), project.host(CONTENTS));
+    kill_while_landing(&project, CHANGES);
+    assert_eq!(stdout(&daemon.bash(CONTENTS)), before);
+}
+
+#[test]
+fn a_running_call_undoes_a_dead_peers_landing_before_its_own() {
+    let project = project();
+    let call = project.pause("echo mine > d/mine", "true");
+    kill_while_landing(&project, "echo new > d/c; touch z");
+    call.resume();
+    assert_eq!(project.host("ls d; test ! -e z"), "b\nmine\n");
+}
+
+#[test]
+fn an_undone_landing_takes_its_labels_with_it_and_brings_back_the_earlier_ones() {
+    let project = project().after("mkdir e; touch e/deleted");
+    project.run("cat .env; rm e/deleted");
+    kill_while_landing(&project, &format!("cat .env > e/deleted; {CHANGES}"));
+    let listing = project.call(&[], "ls . d; cat a");
+    assert_eq!(stdout(&listing), ".:\na\nd\ne\ngone\n\nd:\nb\nold\n");
+    assert_withheld(&project.call(&[], "test -e e/deleted"));
+}
+
+#[test]
+fn a_label_stays_if_the_host_has_saved_over_what_half_landed() {
+    let project = project();
+    kill_while_landing(&project, "cp .env a; touch z");
+    project.host("cp a draft; mv draft a");
+    assert_withheld(&project.call(&[], "cat a"));
+}
+
+#[test]
+fn a_log_that_takes_no_record_releases_lands_and_keeps_nothing() {
+    let project = project();
+    let (daemon, before) = (project.serve(), project.host(CONTENTS));
+    before_each_record(&project, REFUSE);
+    for script in [CHANGES, "echo shown", &format!("cat .env; {CHANGES}")] {
+        let (status, response) = daemon.post("/v1/bash", &json!({"command": script}));
+        assert_eq!((status, codes(&response)), (500, vec!["internal-error"]));
+        assert_eq!(project.host(CONTENTS), before);
+    }
+    assert_eq!(entries(&project.state.join("data")), 0);
+    sql(&project, "DROP TRIGGER fault");
+    assert_eq!(stdout(&daemon.bash(CONTENTS)), before);
+}

@@ -1,0 +1,48 @@
+//! File systems that another machine or a program serves. Inotify does not hear of changes made
+//! at the far end, and many of them answer to more than one spelling of a name.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use nix::sys::statfs::statfs;
+
+use crate::locked;
+use crate::sys::dir::Dir;
+
+/// The kernel's numbers for ext4, XFS, btrfs, tmpfs, overlayfs, F2FS, ZFS, bcachefs, squashfs, EROFS.
+const LOCAL: [u32; 10] = [
+    0xef53,
+    0x5846_5342,
+    0x9123_683e,
+    0x0102_1994,
+    0x794c_7630,
+    0xf2f5_2010,
+    0x2fc1_2fc1,
+    0xca45_1a4e,
+    0x7371_7368,
+    0xe0f5_e1e2,
+];
+
+pub(super) fn is_foreign(path: &Path) -> bool {
+    statfs(path).is_ok_and(|found| !LOCAL.contains(&(found.filesystem_type().0 as u32)))
+}
+
+/// The names that each directory lists, read when first needed.
+#[derive(Default)]
+pub(super) struct Spellings(Mutex<HashMap<PathBuf, HashSet<OsString>>>);
+
+impl Spellings {
+    /// Whether `name` finds an entry that is listed under another, as `.ENV` may find `.env`.
+    pub fn is_alias(&self, host: &Dir, directory: &Path, name: &OsStr) -> io::Result<bool> {
+        let mut listings = locked(&self.0);
+        let listed = listings.entry(directory.into()).or_default();
+        if listed.contains(name) || host.entry(directory.join(name))?.is_none() {
+            return Ok(false);
+        }
+        *listed = host.dir(directory)?.names()?.into_iter().collect();
+        Ok(!listed.contains(name))
+    }
+}
