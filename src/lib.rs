@@ -2,20 +2,22 @@
 //!
 //! Imports point down this list only:
 //!
-//! - front doors, which translate and do not decide: `cli`, `http`, `mcp`
-//! - sequences: `operator` for what an operator does, over `supervisor` for one call
+//! - front doors, which translate and do not decide: `cli`, `http`, `mcp`, `oci`
+//! - sequences: `doctor` and `operator` for what an operator does, over `supervisor` for one call
 //! - mechanisms, which report facts: `view`, `sandbox`, `runtime`, `pattern`, `egress`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
 //! - the kernel, and the only `unsafe`: `sys`
 
 pub mod cli;
 pub mod diagnostic;
+mod doctor;
 mod egress;
 pub mod gate;
 mod http;
 pub mod label;
 mod mark;
 mod mcp;
+pub mod oci;
 mod operator;
 pub mod pattern;
 pub mod policy;

@@ -1,5 +1,6 @@
 //! A scratch workspace with a state directory, and ways to run flowlock on it.
 
+pub mod bundle;
 mod daemon;
 mod paused;
 mod server;

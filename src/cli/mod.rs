@@ -1,6 +1,7 @@
 //! The command line.
 
 mod audit;
+mod doctor;
 mod generate;
 mod mcp;
 mod options;
@@ -11,6 +12,7 @@ mod run;
 mod runtime;
 mod serve;
 mod terminal;
+mod words;
 
 use std::process::ExitCode;
 
@@ -18,6 +20,8 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::sandbox::launcher;
+pub(crate) use options::StateOption;
+pub(crate) use words::shell_line;
 
 /// Runs an agent's commands in a container, and releases their output by what they read.
 #[derive(Parser)]
@@ -39,6 +43,8 @@ enum Command {
     Mcp(mcp::Mcp),
     /// Find out what ran, why it was withheld, and whether anything left
     Audit(audit::Audit),
+    /// Check this host, and say how to fix what would stop flowlock or weaken it
+    Doctor(doctor::Doctor),
     /// List runtimes, and prove what they can honour
     Runtime(runtime::Runtimes),
     /// Write, check, test and explain policies
@@ -60,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Mcp(mcp) => mcp.run(),
         Command::Generate(generate) => generate.run(),
         Command::Audit(audit) => audit.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Runtime(runtime) => runtime.run(),
         Command::Policy(policy) => policy.run(),
     };

@@ -124,9 +124,14 @@ pub struct Release {
 }
 
 impl Policy {
-    /// Reads a TOML policy. `name` is for messages, and `home` stands for `~`.
+    /// Reads a TOML policy, or the JSON one of `runsc-cfc`. `name` is for messages, and `home` stands for `~`.
     pub fn parse(text: &str, name: &str, home: Option<&Path>) -> Result<Self, PolicyError> {
-        compile::policy(&Document::new(text, name)?, home)
+        let document = Document::new(text, name)?;
+        // No TOML starts so.
+        match document.text.trim_start().starts_with('{') {
+            true => Self::from_fork_json(text, name),
+            false => compile::policy(&document, home),
+        }
     }
 
     /// The network rule for a host: the first that names it.

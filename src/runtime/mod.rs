@@ -4,8 +4,10 @@ mod ability;
 mod bundle;
 mod manifest;
 mod program;
+mod registration;
 
 pub use ability::{Abilities, Ability};
 pub use bundle::{Bundle, Directory};
 pub use manifest::{Kind, Manifest};
-pub use program::Program;
+pub use program::{Program, is_program};
+pub use registration::Registration;

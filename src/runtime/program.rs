@@ -11,6 +11,10 @@ use crate::sys::dir::changed;
 #[derive(Clone, Debug)]
 pub struct Program(pub PathBuf);
 
+pub fn is_program(file: &Path) -> bool {
+    (file.metadata()).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+}
+
 impl Program {
     pub fn find(manifest: &Manifest) -> Option<Self> {
         let program = &manifest.program;
@@ -24,13 +28,10 @@ impl Program {
                 .collect(),
             _ => vec![beside.unwrap_or(Path::new("/")).into()],
         };
-        let is_program = |file: &PathBuf| {
-            (file.metadata()).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
-        };
         places
             .iter()
             .map(|place| place.join(program))
-            .find(is_program)
+            .find(|file| is_program(file))
             .map(Self)
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::spec::{SetupError, Step};
+use super::spec::{During, SetupError, Step};
 use crate::diagnostic::{Code, Diagnostic};
 
 const APPARMOR_FIX: &str = "let flowlock make user namespaces: install the AppArmor profile that \
@@ -53,6 +53,11 @@ impl From<SetupError> for Diagnostic {
         };
         Diagnostic::refusal(code, format!("cannot {failure}: {cause}"), fix)
     }
+}
+
+/// As a container that failed to open the device would report it.
+pub fn fuse_refusal(opened: std::io::Result<fs::File>) -> Option<Diagnostic> {
+    opened.during(Step::Fuse).err().map(Diagnostic::from)
 }
 
 fn namespaces(errno: Option<i32>) -> (Code, String, &'static str) {

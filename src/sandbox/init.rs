@@ -69,7 +69,8 @@ fn set_up(
     // The spec comes only after the ids are mapped, and our reports must follow the launcher's.
     let (spec, cgroups): (Spec, _) = control.receive().during(Step::Launch)?;
     unshared?;
-    nix::unistd::sethostname(HOSTNAME).during(Step::Namespaces)?;
+    let hostname = spec.base.as_ref().and_then(|base| base.hostname.as_deref());
+    nix::unistd::sethostname(hostname.unwrap_or(HOSTNAME)).during(Step::Namespaces)?;
     let network = spec.network.open().during(Step::Network)?;
     root::assemble(&spec, control)?;
     match spec.is_handed_over {

@@ -16,6 +16,7 @@ mod spec;
 pub mod system;
 
 pub use container::{Container, Sandbox};
+pub use explain::fuse_refusal;
 pub use filter::oci_profile;
 pub use network::{Loopback, NetworkSpec, Sharing};
 pub use root::HIDDEN_FROM_ROOT;

@@ -34,6 +34,7 @@ pub struct Spec {
 pub struct Base {
     pub directory: PathBuf,
     pub read_only: bool,
+    pub hostname: Option<String>,
     /// Where changes to it, and the scratch directories, are kept for later containers.
     pub kept_in: Option<PathBuf>,
 }

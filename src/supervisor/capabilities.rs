@@ -1,7 +1,6 @@
 //! What a caller can count on, so that it need not find out by failing.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -12,7 +11,7 @@ use super::site::{Site, default_runtime};
 use super::{BUILD, Supervisor};
 use crate::diagnostic::Diagnostic;
 use crate::policy::{AboveCeiling, Limits, Mode};
-use crate::runtime::{Abilities, Kind};
+use crate::runtime::{Abilities, Kind, is_program};
 
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -126,10 +125,6 @@ fn programs(site: &Site) -> BTreeSet<String> {
                     .any(|mount| real.starts_with(&mount.host))
                 && site.index.marks_at(&real).is_empty()
         })
-    };
-    let is_program = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
     };
     let path = layout.env.get("PATH").map_or("", String::as_str);
     let directories = std::env::split_paths(path)

@@ -8,13 +8,22 @@ pub mod net;
 pub mod process;
 pub mod seccomp;
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::path::PathBuf;
 
 /// A path that names exactly the open file, for calls that take no descriptor.
 pub fn path_of(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// A copy of a descriptor that whoever started this process left open for it.
+pub fn inherited_file(fd: RawFd) -> io::Result<File> {
+    // SAFETY: this fcntl takes integers, and fails on a descriptor that is not open.
+    let copy = check(unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 64) })?;
+    // SAFETY: the kernel has just made `copy`, and nothing else knows it.
+    Ok(unsafe { File::from_raw_fd(copy) })
 }
 
 /// How many bytes wait in a pipe.

@@ -14,7 +14,7 @@ use nix::unistd::{ForkResult, Pid};
 use super::check;
 
 /// Proof that this process has one thread, which is what makes a fork of it safe to run in.
-/// Only the launcher and its forks hold one, and none of them starts a thread before its last fork.
+/// Whoever holds one starts no thread before its last fork.
 #[derive(Clone, Copy)]
 pub struct SingleThreaded(());
 
@@ -22,7 +22,7 @@ impl SingleThreaded {
     pub fn verify() -> io::Result<Self> {
         match std::fs::read_dir("/proc/self/task")?.count() {
             1 => Ok(Self(())),
-            _ => Err(io::Error::other("the launcher has more than one thread")),
+            _ => Err(io::Error::other("this process has more than one thread")),
         }
     }
 

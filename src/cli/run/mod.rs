@@ -101,13 +101,8 @@ impl Run {
     }
 
     fn request(&self) -> BashRequest {
-        let words: Vec<_> = self
-            .argv
-            .iter()
-            .map(|word| shell_word(&word.to_string_lossy()))
-            .collect();
         BashRequest {
-            command: words.join(" "),
+            command: super::shell_line(&self.argv),
             cwd: self.cwd.clone(),
             env: self.env.iter().cloned().collect(),
             timeout_ms: self.timeout_ms,
@@ -154,13 +149,5 @@ impl Run {
 pub(super) fn print_json(value: &impl serde::Serialize) {
     if let Ok(text) = serde_json::to_string(value) {
         let _ = writeln!(io::stdout(), "{text}");
-    }
-}
-
-fn shell_word(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=@%+,".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
     }
 }

@@ -96,6 +96,18 @@ impl Layout {
                     "the image or a system mount lies inside it",
                 ));
             }
+            if let Some(inner) = image
+                .scratch
+                .iter()
+                .find(|scratch| scratch.starts_with(&mount.guest))
+            {
+                let message = format!("the tmpfs at `{}` lies in another mount", inner.display());
+                return Err(Diagnostic::refusal(
+                    Code::MountInvalid,
+                    message,
+                    "mount it at a path of its own",
+                ));
+            }
             layout.mounts.push(mount);
         }
         layout.views = layout.mounts.clone();

@@ -1,0 +1,163 @@
+//! `flowlock doctor`, and the refusals of a host that lacks something.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, Project, codes, stdout};
+
+/// It never asks a Docker engine, as the one on this host is not the test's.
+fn doctor(project: &Project, arguments: &[&str], runtime_arguments: Value) -> Value {
+    let runtimes = json!({"runtimes": {"runsc-cfc": {"path": "/opt/runsc", "runtimeArgs": runtime_arguments}}});
+    fs::write(
+        project.path("daemon.json"),
+        format!("\u{feff}{runtimes:#}").replace('\n', "\r\n"),
+    )
+    .unwrap();
+    let mut doctor = project.flowlock(&["doctor", "--json", "--daemon-json", "../daemon.json"]);
+    doctor
+        .args(["--context-dir", "/c", "--result-dir", "/r"])
+        .args(&project.flags)
+        .args(arguments);
+    let path = format!("{}:/usr/bin:/bin", project.path("kit/bin").display());
+    let output = doctor.env("PATH", path).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["ok"], output.status.success());
+    report
+}
+
+fn sound() -> Value {
+    json!([
+        "--cfc",
+        "--cfc-invocation-context-dir",
+        "/c/",
+        "--cfc-result-dir=/r"
+    ])
+}
+
+fn finding<'a>(report: &'a Value, code: &str) -> &'a Value {
+    let mut all = report["diagnostics"].as_array().unwrap().iter();
+    all.find(|one| one["code"] == code)
+        .unwrap_or_else(|| panic!("no {code} in {report}"))
+}
+
+/// Runs flowlock in namespaces of its own, after `damage` has been done to them.
+fn on_a_host_with(project: &Project, damage: &str, arguments: &str) -> Value {
+    let script = format!("{damage} && exec {BINARY} {arguments}");
+    let mut unshare = Command::new("unshare");
+    unshare
+        .args(["--map-root-user", "--mount", "sh", "-c", &script])
+        .current_dir(&project.workspace);
+    let output = unshare
+        .env("FLOWLOCK_STATE", &project.state)
+        .output()
+        .unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+#[test]
+fn each_wrong_registration_is_named_and_its_correction_passes() {
+    let project = Project::new();
+    assert_eq!(doctor(&project, &[], sound())["ok"], true);
+    let (context, result) = ("--cfc-invocation-context-dir=/c", "--cfc-result-dir=/r");
+    for (code, arguments) in [
+        ("context-dir-missing", json!(["--cfc", result])),
+        (
+            "context-dir-missing",
+            json!(["--cfc", "--cfc-invocation-context-dir", result]),
+        ),
+        (
+            "context-dir-mismatch",
+            json!(["--cfc", "--cfc-invocation-context-dir", "/x", result]),
+        ),
+        ("result-dir-missing", json!(["--cfc", context, "--debug"])),
+        (
+            "result-dir-mismatch",
+            json!(["--cfc", context, "--cfc-result-dir=/c"]),
+        ),
+        ("cfc-flag-missing", json!(["--cfc=false", context, result])),
+        ("cfc-flag-missing", json!(null)),
+    ] {
+        let report = doctor(&project, &[], arguments);
+        assert_eq!(report["ok"], false);
+        let corrected = &finding(&report, code)["details"]["daemonJson"]["runtimes"]["runsc-cfc"];
+        assert_eq!(corrected["path"], "/opt/runsc");
+        assert_eq!(
+            doctor(&project, &[], corrected["runtimeArgs"].clone())["ok"],
+            true
+        );
+    }
+}
+
+#[test]
+fn the_lines_offered_for_a_toolchain_make_it_work() {
+    let project = Project::new().after("mkdir -p ../kit/bin; cd ../kit; echo found > data; echo \"cat $PWD/data\" > bin/tool; chmod +x bin/tool");
+    let report = doctor(&project, &[], sound());
+    let project = project.with_policy(
+        finding(&report, "tool-not-shown")["details"]["lines"]
+            .as_str()
+            .unwrap(),
+    );
+    assert_eq!(stdout(&project.call(&[], "tool")), "found\n");
+    assert!(!codes(&doctor(&project, &[], sound())).contains(&"tool-not-shown"));
+}
+
+#[test]
+fn a_policy_that_would_withhold_all_of_a_harnesss_output_is_warned_of() {
+    let warns =
+        |project: Project| codes(&doctor(&project, &[], sound())).contains(&"influence-withheld");
+    assert!(warns(Project::new().with_policy("")));
+    assert!(!warns(
+        Project::new().with_flags(&["--policy", "cf-harness"])
+    ));
+}
+
+#[test]
+fn what_a_host_lacks_is_named_by_both_doctor_and_a_call() {
+    for (damage, code, setting) in [
+        (
+            "echo 0 > /proc/sys/user/max_user_namespaces",
+            "user-namespaces-unavailable",
+            "user.max_user_namespaces",
+        ),
+        (
+            "mount --bind /dev/null /dev/fuse",
+            "fuse-unavailable",
+            "/dev/fuse",
+        ),
+        (
+            "mkdir -p inner && mount -t tmpfs none inner",
+            "overlay-unavailable",
+            "mount beneath",
+        ),
+    ] {
+        let project = Project::new().after("echo {} > ../daemon.json");
+        for arguments in [
+            "run --json -- true",
+            "doctor --json --daemon-json ../daemon.json",
+        ] {
+            let report = on_a_host_with(&project, damage, arguments);
+            let fix = &finding(&report, code)["details"]["fix"];
+            assert!(fix.as_str().unwrap().contains(setting), "{report}");
+        }
+    }
+}
+
+#[test]
+fn direct_is_offered_where_there_is_no_fuse_and_works_there() {
+    let (project, no_fuse) = (Project::new(), "mount --bind /dev/null /dev/fuse");
+    let refusal = on_a_host_with(&project, no_fuse, "run --json -- echo hi");
+    assert_eq!(
+        refusal["diagnostics"][0]["details"]["alternatives"],
+        json!(["direct"])
+    );
+    assert_eq!(
+        stdout(&on_a_host_with(
+            &project,
+            no_fuse,
+            "run --json --runtime direct -- echo hi"
+        )),
+        "hi\n"
+    );
+}

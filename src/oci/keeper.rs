@@ -1,0 +1,203 @@
+//! The process that supervises one container. It outlives whoever started it for long enough to
+//! land the changes and write the record.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{Pid, getpid, getppid, setsid};
+
+use super::bundle::Bundle;
+use super::flags::Globals;
+use super::records::Record;
+use super::result::Outlet;
+use super::session::Visit;
+use super::{REFUSED, network, report};
+use crate::cli::shell_line;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::gate::{Status, Stream};
+use crate::label::History;
+use crate::supervisor::{Caller, Config, Context, HarnessCall, Remote, internal, run_for_harness};
+use crate::sys::process::SingleThreaded;
+
+pub(super) const START: Signal = Signal::SIGUSR1;
+/// Stands for `SIGKILL`, which would leave the call unrecorded.
+pub(super) const END: Signal = Signal::SIGUSR2;
+pub(super) const PASSED_ON: [Signal; 4] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+];
+
+/// The harness has no other way to tell the model of these.
+const NEWS: [Code; 4] = [
+    Code::FilesHeld,
+    Code::FilesDiscarded,
+    Code::OutOfMemory,
+    Code::EgressDenied,
+];
+
+pub(super) struct Keeper<'a> {
+    pub globals: &'a Globals,
+    pub container: &'a Record,
+    pub config: Config,
+    pub bundle: Bundle,
+    pub context: Option<Context>,
+    pub outlet: Option<Outlet>,
+    pub notes: Vec<Diagnostic>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// Waits for [`START`], and stays when its parent goes.
+    Created,
+    /// Waits for [`START`], and ends the command when its parent goes.
+    Run,
+    /// Ends the command when its parent, or the container, goes.
+    Exec,
+}
+
+impl Keeper<'_> {
+    /// Returns once the keeper is in the container's network namespace.
+    pub fn spawn(self) -> io::Result<Pid> {
+        let signals: SigSet = PASSED_ON.into_iter().chain([START, END]).collect();
+        let (parent, (mut ready, unready)) = (getpid(), io::pipe()?);
+        signals.thread_block()?;
+        let keeper = SingleThreaded::verify()?.fork(|| {
+            let globals = self.globals;
+            let settled = self.settle(parent).map_err(|error| vec![internal(error)]);
+            drop(unready);
+            settled
+                .and_then(|()| self.keep(signals))
+                .unwrap_or_else(|refusal| {
+                    refusal
+                        .iter()
+                        .for_each(|diagnostic| report(globals, diagnostic));
+                    REFUSED.into()
+                })
+        })?;
+        signals.thread_unblock()?;
+        ready.read_to_end(&mut Vec::new()).map(|_| keeper)
+    }
+
+    fn settle(&self, parent: Pid) -> io::Result<()> {
+        setsid()?;
+        if self.role != Role::Created {
+            prctl::set_pdeathsig(END)?;
+            if getppid() != parent {
+                return Err(io::Error::other("the caller has gone"));
+            }
+        }
+        match network::asked_for(self.globals.network, &self.bundle.namespace) {
+            None => network::enter(&self.bundle.namespace),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn keep(self, signals: SigSet) -> Result<i32, Vec<Diagnostic>> {
+        let failed = |error: io::Error| vec![internal(error)];
+        if self.role != Role::Exec && signals.wait() != Ok(START) {
+            return Ok(128 + libc::SIGKILL);
+        }
+        let mut caller = attach(signals).map_err(failed)?;
+        caller.notes = self.notes;
+        let enforces = self
+            .context
+            .as_ref()
+            .is_some_and(|context| context.mode.enforces());
+        let visit = (self.role == Role::Exec).then(|| {
+            end_with(self.container, caller.remote.clone())?;
+            Visit::begin(self.container, enforces)
+        });
+        let visit = visit.transpose().map_err(failed)?;
+        let network = network::asked_for(self.globals.network, &self.bundle.namespace);
+        let mut image = self.bundle.image;
+        image.base.kept_in = visit.as_ref().map(|visit| visit.files.clone());
+        let call = HarnessCall {
+            container: self.container.id.clone(),
+            description: shell_line(&self.bundle.argv),
+            argv: self.bundle.argv,
+            cwd: self.bundle.cwd,
+            env: self.bundle.env,
+            image,
+            network: network.map_or_else(network::found, Ok).map_err(failed)?,
+            context: self.context,
+            left_behind: visit
+                .as_ref()
+                .map_or_else(History::default, |visit| visit.left_behind.clone()),
+        };
+        let outcome = run_for_harness(self.config, call, caller);
+        if let Some(visit) = visit {
+            let is_internal = |refusal: &Vec<Diagnostic>| {
+                refusal.iter().any(|one| one.code == Code::InternalError)
+            };
+            match &outcome {
+                Ok(taint) => visit.end(&taint.history).map_err(failed)?,
+                // It may have run, and its label is lost.
+                Err(refusal) if is_internal(refusal) => {}
+                Err(_) => visit.end(&History::default()).map_err(failed)?,
+            }
+        }
+        let taint = outcome?;
+        let is_news = |note: &&Diagnostic| {
+            NEWS.contains(&note.code)
+                || note.code == Code::ProcessesEnded && self.role == Role::Exec
+        };
+        taint
+            .diagnostics
+            .iter()
+            .filter(is_news)
+            .for_each(|note| report(self.globals, note));
+        if let Some(outlet) = self.outlet {
+            outlet.deliver(&self.container.id, &taint).map_err(failed)?;
+        }
+        Ok(match taint.status {
+            Status::Exited(code) => code,
+            Status::Signalled(signal) => 128 + signal,
+        })
+    }
+}
+
+/// Joins the command to this process's signals and standard streams.
+fn attach(signals: SigSet) -> io::Result<Caller> {
+    let remote = Remote::new()?;
+    let forwarder = remote.clone();
+    std::thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || {
+            while let Ok(signal) = signals.wait() {
+                match signal {
+                    START => {}
+                    END => forwarder.signal(Signal::SIGKILL),
+                    other => forwarder.signal(other),
+                }
+            }
+        })?;
+    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let relay = move |stream, bytes: &[u8]| match stream {
+        Stream::Stdout => stdout.write_all(bytes),
+        Stream::Stderr => io::stderr().write_all(bytes),
+    };
+    Ok(Caller {
+        remote: Some(remote),
+        relay: Some(Box::new(relay)),
+        stdin: Some(Box::new(io::stdin())),
+        ..Caller::default()
+    })
+}
+
+fn end_with(container: &Record, remote: Option<Remote>) -> io::Result<()> {
+    let container = container.clone();
+    let watch = move || {
+        container.wait_for_end();
+        remote.inspect(|remote| remote.signal(Signal::SIGKILL));
+    };
+    std::thread::Builder::new()
+        .name("container".into())
+        .spawn(watch)
+        .map(drop)
+}

@@ -1,0 +1,217 @@
+//! The OCI operations.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::Pid;
+use oci_spec::runtime::Hook;
+use serde_json::{Value, json};
+
+use super::bundle::Bundle;
+use super::flags::{Command, Create, Exec, Globals};
+use super::keeper::{END, PASSED_ON, Role, START};
+use super::order::Order;
+use super::records::{Facts, Record};
+use crate::cli::policy_file::as_diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::store::{self, Event, Store};
+use crate::supervisor::state_unusable;
+
+/// Returns the exit code.
+pub(super) fn perform(globals: &Globals, command: Command) -> Result<u8, Diagnostic> {
+    let state = globals.state.directory().map_err(as_diagnostic)?;
+    let locate = |id: &str| Record::locate(&state, &globals.root, id);
+    let record_refusal = |id: &str, refusal: &Diagnostic| {
+        let event = Event::now(
+            "container-refused",
+            json!({"container": id, "refusal": refusal}),
+        );
+        let _ = Store::open(&state)
+            .and_then(|store| store.write(|store| store.append(&store::Record::Event(event?))));
+    };
+    let role = if matches!(command, Command::Run(_)) {
+        Role::Run
+    } else {
+        Role::Created
+    };
+    match command {
+        Command::Run(flags) | Command::Create(flags) => {
+            let container = locate(&flags.container.id);
+            let keeper = create(globals, &flags, &container, role)
+                .inspect_err(|refusal| record_refusal(&container.id, refusal))?;
+            if role == Role::Created {
+                return Ok(0);
+            }
+            // A keeper that is not there to be started has said why, and has its own exit code.
+            let _ = start(&container);
+            let code = wait(keeper);
+            container
+                .remove()
+                .map_err(|error| state_unusable(&state, &error))?;
+            Ok(code)
+        }
+        Command::Start(named) => start(&locate(&named.id)).map(|()| 0),
+        Command::Exec(flags) => {
+            let container = locate(&flags.container.id);
+            exec(globals, flags, &container)
+                .inspect_err(|refusal| record_refusal(&container.id, refusal))
+        }
+        Command::State(named) => {
+            let container = locate(&named.id);
+            let _ = writeln!(io::stdout(), "{:#}", container.state(&container.facts()?));
+            Ok(0)
+        }
+        Command::Kill {
+            container, signal, ..
+        } => kill(&locate(&container.id), &signal).map(|()| 0),
+        Command::Delete { force, container } => {
+            let container = locate(&container.id);
+            match container.facts() {
+                Ok(facts) if force => drop(container.signal(&facts, END)),
+                Ok(_) if container.is_alive() => {
+                    return Err(container.unknown("has not stopped, and `--force` was not given"));
+                }
+                Err(unknown) if !force => return Err(unknown),
+                _ => {}
+            }
+            container.wait_for_end();
+            container
+                .remove()
+                .map(|()| 0)
+                .map_err(|error| state_unusable(&state, &error))
+        }
+    }
+}
+
+fn create(
+    globals: &Globals,
+    flags: &Create,
+    container: &Record,
+    role: Role,
+) -> Result<Pid, Diagnostic> {
+    let order = Order::take(globals, &flags.descriptors, container, role)?;
+    let keeper = order.for_bundle(Bundle::read(&flags.bundle)?)?;
+    let (state, hooks) = (keeper.config.state.clone(), keeper.bundle.hooks.clone());
+    let unusable = |error: &dyn std::fmt::Display| state_unusable(&state, error);
+    // Closed again at once: a database connection must not cross a fork.
+    Store::open(&state).map_err(|error| unusable(&error))?;
+    let life = container.claim().map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => container.unknown("already exists"),
+        _ => unusable(&error),
+    })?;
+    let bundle = keeper.bundle.directory.clone();
+    let pid = keeper.spawn().map_err(|error| unusable(&error))?;
+    drop(life);
+    let facts = Facts {
+        bundle,
+        pid: pid.as_raw(),
+        is_started: false,
+    };
+    let announce = || {
+        container.write(&facts)?;
+        (hooks.iter()).try_for_each(|hook| run_hook(hook, &container.state(&facts)))?;
+        (flags.pid_file.iter()).try_for_each(|file| fs::write(file, pid.to_string()))
+    };
+    announce().map(|()| pid).map_err(|error| {
+        container.signal(&facts, END);
+        let _ = container.remove();
+        let message = format!("cannot create the container: {error}");
+        Diagnostic::refusal(
+            Code::SandboxFailed,
+            message,
+            "check the bundle's hooks, and `--pid-file`",
+        )
+    })
+}
+
+fn run_hook(hook: &Hook, state: &Value) -> io::Result<()> {
+    let mut command = std::process::Command::new(hook.path());
+    if let Some((name, arguments)) = hook.args().as_deref().and_then(<[_]>::split_first) {
+        command.arg0(name).args(arguments);
+    }
+    let variables = hook
+        .env()
+        .iter()
+        .flatten()
+        .filter_map(|variable| variable.split_once('='));
+    let mut child = command
+        .env_clear()
+        .envs(variables)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()?;
+    // A hook need not read it.
+    let _ = child
+        .stdin
+        .take()
+        .map(|stdin| serde_json::to_writer(stdin, state));
+    match child.wait()? {
+        status if status.success() => Ok(()),
+        status => Err(io::Error::other(format!(
+            "the hook `{}` ended with {status}",
+            hook.path().display()
+        ))),
+    }
+}
+
+fn start(container: &Record) -> Result<(), Diagnostic> {
+    let mut facts = container.facts()?;
+    let was_started = std::mem::replace(&mut facts.is_started, true);
+    match !was_started && container.write(&facts).is_ok() && container.signal(&facts, START) {
+        true => Ok(()),
+        false => Err(container.unknown("is not waiting to be started")),
+    }
+}
+
+fn exec(globals: &Globals, flags: Exec, container: &Record) -> Result<u8, Diagnostic> {
+    let order = Order::take(globals, &flags.descriptors, container, Role::Exec)?;
+    let facts = container.facts()?;
+    if !facts.is_started || !container.is_alive() {
+        return Err(container.unknown("is not running"));
+    }
+    let mut bundle = Bundle::read(&facts.bundle)?;
+    let malformed =
+        |problem| Diagnostic::refusal(Code::MalformedRequest, problem, "pass `--env NAME=VALUE`");
+    bundle.add_variables(&flags.env).map_err(malformed)?;
+    (bundle.argv, bundle.cwd) = (flags.argv, flags.cwd.unwrap_or(bundle.cwd));
+    if let Some((user, (uid, gid))) = bundle.image.user.as_mut().zip(flags.user) {
+        (user.uid, user.gid, user.groups) = (uid, gid.unwrap_or(user.gid), Vec::new());
+    }
+    let keeper = order.for_bundle(bundle)?.spawn();
+    keeper.map(wait).map_err(crate::supervisor::internal)
+}
+
+fn kill(container: &Record, name: &str) -> Result<(), Diagnostic> {
+    let spelt = format!("SIG{}", name.to_uppercase().trim_start_matches("SIG"));
+    let signal = match name
+        .parse::<i32>()
+        .map_or_else(|_| spelt.parse(), Signal::try_from)
+    {
+        Ok(Signal::SIGKILL) => END,
+        Ok(signal) if PASSED_ON.contains(&signal) => signal,
+        _ => {
+            let message = format!("the signal `{name}` cannot be sent");
+            return Err(Diagnostic::refusal(
+                Code::MalformedRequest,
+                message,
+                "use KILL, TERM, INT, HUP or QUIT",
+            ));
+        }
+    };
+    match container.signal(&container.facts()?, signal) {
+        true => Ok(()),
+        // containerd looks for these words.
+        false => Err(container.unknown("has stopped: container not running")),
+    }
+}
+
+fn wait(keeper: Pid) -> u8 {
+    match waitpid(keeper, None) {
+        Ok(WaitStatus::Exited(_, code)) => code as u8,
+        _ => 128 + libc::SIGKILL as u8,
+    }
+}
