@@ -2,6 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::OnceLock;
 
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
@@ -20,10 +23,18 @@ pub(super) fn asked_for(flag: Option<NetworkFlag>, namespace: &Namespace) -> Opt
         (Some(NetworkFlag::Host), _) | (None, Namespace::Hosts) => {
             Some(Network::Unmediated("host"))
         }
+        (None, Namespace::At(path)) if is_ours(path) => Some(Network::Unmediated("host")),
         // Only root could put anything into it.
         (None, Namespace::New) if !geteuid().is_root() => Some(Network::Closed),
         (None, _) => None,
     }
+}
+
+/// That of whoever started us, as we may by now have entered the one at `path`.
+fn is_ours(path: &Path) -> bool {
+    static OURS: OnceLock<Option<u64>> = OnceLock::new();
+    let number = |path: &Path| path.metadata().ok().map(|found| found.ino());
+    number(path) == *OURS.get_or_init(|| number("/proc/self/ns/net".as_ref()))
 }
 
 /// An engine sets up the namespace of the process whose id it is given.

@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# check-docker.sh BIN-DIR: as root, drives flowlock-oci under a Docker engine of its own, in the
+# way that cf-harness does.
+set -euo pipefail
+bin=$(cd "$1" && pwd)
+if [ -z "${IN_OWN_NETWORK:-}" ]; then
+  IN_OWN_NETWORK=1 exec unshare --net --mount --propagation private "$0" "$bin"
+fi
+work=$(mktemp -d)
+# The engine keeps some files outside its own directories.
+mount -t tmpfs tmpfs /run
+mkdir -p /etc/docker && mount -t tmpfs tmpfs /etc/docker
+trap 'kill "$engine"; wait "$engine"; umount -q "$work/run/netns/default" || true; rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p contexts results workspace/out image/bin
+echo hunter2 > workspace/.env
+chown -R 4321:4321 workspace
+export DOCKER_HOST="unix://$work/socket" FLOWLOCK_STATE="$work/state"
+export CF_HARNESS_RUNSC_CFC_INVOCATION_CONTEXT_DIR="$work/contexts" CF_HARNESS_RUNSC_CFC_RESULT_DIR="$work/results"
+printf 'version = 1\nruntime.acceptNetworks = ["bridge"]\n' > accepting.toml
+
+registration() {
+  local name=$1
+  shift
+  printf '"%s": {"path": "%s", "runtimeArgs": ["--state=%s"' "$name" "$bin/flowlock-oci" "$FLOWLOCK_STATE"
+  printf ', "%s"' "$@"
+  printf ']}'
+}
+context="--cfc-invocation-context-dir=$work/contexts" result="--cfc-result-dir=$work/results"
+cat > daemon.json << END
+{"runtimes": {
+  $(registration runsc-cfc --cfc --cfc-invocation-context-dir "$work/contexts" "$result"),
+  $(registration accepting --cfc "$context" "$result" --cfc-policy "$work/accepting.toml"),
+  $(registration cfc-flag-missing "$context" "$result"),
+  $(registration context-dir-missing --cfc "$result"),
+  $(registration context-dir-mismatch --cfc "$context-elsewhere" "$result"),
+  $(registration result-dir-missing --cfc "$context")
+}}
+END
+dockerd --config-file daemon.json --data-root "$work/data" --exec-root "$work/run" --pidfile "$work/pid" \
+  --host "$DOCKER_HOST" --iptables=false --ip-masq=false --bridge=none > engine.log 2>&1 &
+engine=$!
+for _ in $(seq 300); do docker info > /dev/null 2>&1 && break || sleep 0.1; done
+docker info > /dev/null || { cat engine.log; exit 1; }
+
+cp "$(command -v busybox)" image/bin/
+for tool in sh cat id sleep; do ln -s busybox "image/bin/$tool"; done
+tar -C image -c . | docker import - busybox-test > /dev/null
+docker network create outside > /dev/null
+
+# call RUNTIME NETWORK ATOMS SCRIPT prints the output, the exit code and the reported label.
+call() {
+  local id
+  id=$(docker create -i --runtime "$1" --network "$2" --user 4321:4321 -w /workspace \
+    --mount "type=bind,src=$work/workspace,dst=/workspace" busybox-test /bin/sh -lc "$4" /bin/sh)
+  printf '{"type": "cf-harness.cfc-invocation-context", "version": 1, "runId": "%s",
+    "cfcEnforcementMode": "enforce-explicit", "cfcInputLabels": {"version": 1,
+    "entries": [{"path": ["command"], "label": {"confidentiality": [%s]}}]}}' "$id" "$3" > "contexts/$id.json"
+  echo input | docker start --attach --interactive "$id" 2>&1 || true
+  echo "exit $(docker wait "$id")"
+  grep -so '"xattrJSON":{[^}]*}' "results/$id.json" || echo "no result"
+  docker rm -f "$id" > /dev/null
+}
+
+# expect WHAT PATTERN COMMAND...
+expect() {
+  local what=$1 pattern=$2 got
+  shift 2
+  got=$("$@" | tr '\n' ' ') || true
+  [[ $got =~ $pattern ]] || { echo "FAIL $what: got: $got"; exit 1; }
+  echo "ok   $what"
+}
+
+expect "a public command" '^input 4321 exit 3 "xattrJSON":\{\} $' call runsc-cfc none '' 'cat; id -u; exit 3'
+expect "a labelled read" '^hunter2 exit 0 .*\["secret"\]' call runsc-cfc none '' 'cat .env'
+expect "a write under an input label" 'exit 0 .*\["finance"\]' call runsc-cfc none '"finance"' 'echo 42 > out/total'
+expect "it reaches the host" '^4321 3 $' stat -c '%u %s' workspace/out/total
+expect "it reads back labelled" '^42 exit 0 .*\["finance"\]' call runsc-cfc none '' 'cat out/total'
+expect "a malformed context" 'context-invalid.* no result' call runsc-cfc none '{' 'echo ran'
+expect "the host's network" 'network-unmediated.*"host".* exit 125 no result' call runsc-cfc host '' 'echo ran'
+expect "a bridge" 'network-unmediated.*"bridge".* exit 125 no result' call runsc-cfc outside '' 'echo ran'
+expect "an accepted bridge" 'eth0.* exit 0 "xattrJSON":\{\}' call accepting outside '' 'cat /proc/net/dev'
+expect "a container that is killed" '^137 $' sh -c \
+  'docker run -d --name slow --runtime runsc-cfc --network none busybox-test sleep 600 >&2; docker kill slow >&2; docker wait slow'
+for fault in cfc-flag-missing context-dir-missing result-dir-missing; do
+  expect "$fault, at the start" "flowlock: $fault:.* no result" call "$fault" none '' 'echo ran'
+done
+for fault in cfc-flag-missing context-dir-missing context-dir-mismatch result-dir-missing; do
+  expect "$fault, by doctor" "FAIL docker +$fault:" "$bin/flowlock" doctor --workspace workspace --docker-runtime "$fault"
+done
+expect "a sound registration" 'ok +docker' "$bin/flowlock" doctor --workspace workspace --docker-runtime runsc-cfc
+expect "calls are audited" 'out/total' "$bin/flowlock" audit export
