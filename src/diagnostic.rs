@@ -147,3 +147,24 @@ impl miette::Diagnostic for Diagnostic {
         Some(Box::new(self.fix()?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_docs_explain_each_code_and_no_other() {
+        let schema = schemars::schema_for!(Code);
+        let codes = schema.get("enum").and_then(Value::as_array).unwrap();
+        let (_, tables) = include_str!("../docs/diagnostics.md")
+            .split_once("\n## ")
+            .unwrap();
+        let rows = tables.lines().filter_map(|row| row.strip_prefix("| `"));
+        assert_eq!(
+            BTreeSet::from_iter(rows.filter_map(|row| row.split('`').next())),
+            BTreeSet::from_iter(codes.iter().filter_map(Value::as_str))
+        );
+    }
+}
