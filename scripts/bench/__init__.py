@@ -1,0 +1,1 @@
+"""Times flowlock and its peers in turn, in one run."""

@@ -1,0 +1,43 @@
+"""Usage: python3 -m bench BINARY [SECTION...]"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from . import calls, memory, work
+from .contenders import Bench
+
+SECTIONS = {
+    "start": calls.start,
+    "rate": calls.rate,
+    "one-shot": calls.one_shot,
+    "pattern": calls.pattern,
+    "files": work.files,
+    "build": work.build,
+    "memory": memory.resident,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description="Times flowlock and its peers.")
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(SECTIONS)}")
+    parser.add_argument("--scratch", default="/var/tmp", help="a directory on the disk to measure")
+    parser.add_argument("--quick", action="store_true", help="only show that every section runs")
+    parser.add_argument("--no-oci", action="store_true", help="leave out runc and runsc")
+    options = parser.parse_intermixed_args()
+    for unknown in set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section `{unknown}`")
+    print(f"Linux {platform.release()}, {os.cpu_count()} cores, uid {os.getuid()}")
+    for name in options.sections or SECTIONS:
+        with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+            bench = Bench(options.binary.resolve(), Path(scratch), options.quick, options.no_oci)
+            with bench.running:
+                SECTIONS[name](bench)
+
+
+main()

@@ -1,0 +1,106 @@
+"""What a call costs when its command does nothing."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from .contenders import NUMBERS, Bench, spawn
+from .daemon import Daemon
+from .timing import Action, race
+from .workspace import make_workspace
+
+LANDS_EVERYTHING = 'version = 1\ndefaultSources = true\nsinks.workspace.ceiling = "any"\n'
+PATTERN = """import { computed, pattern } from "commonfabric";
+export default pattern<{ n: number }>(({ n }) => ({ doubled: computed(() => n * 2) }));"""
+
+
+def start(bench: Bench) -> None:
+    usual = make_workspace(bench.fresh(), bench.scaled(7_000))
+    large = make_workspace(bench.fresh(), bench.scaled(200_000), most_bytes=0)
+    labelled = with_stored_labels(bench, bench.scaled(20_000))
+    os.sync()
+    actions = bench.shells(bench.serve(usual), usual, "true") | {
+        "flowlock, 200,000 files": partial(bench.serve(large).shell, "true"),
+        "flowlock, 20,000 stored labels": partial(labelled.shell, "true"),
+    }
+    # Slow peers leave work for the kernel that would fall on whoever came next.
+    slow = {name: actions.pop(name) for name in ("runc", "runsc") if name in actions}
+    race("`bash -c true`, 7,000 files", actions, bench.scaled(500), "bubblewrap")
+    if slow:
+        slow = {"bubblewrap": actions["bubblewrap"]} | slow
+        race("`bash -c true`, OCI runtimes", slow, bench.scaled(100), "bubblewrap")
+
+
+def with_stored_labels(bench: Bench, count: int) -> Daemon:
+    """Each file lands in a directory that was public before, so each has a label of its own."""
+    workspace = make_workspace(bench.fresh(), bench.scaled(7_000))
+    directories = [path.relative_to(workspace) for path in workspace.glob("src/**")]
+    names = [directories[number % len(directories)] / f"out{number}" for number in range(count)]
+    daemon = bench.serve(workspace, LANDS_EVERYTHING)
+    request = {"command": "cat .env; xargs touch", "stdin": "\n".join(map(str, names))}
+    daemon.post("/v1/bash", request)
+    probe = daemon.post("/v1/bash", {"command": f"cat {names[-1]}"})
+    if not Path(workspace, names[-1]).exists() or probe["stdout"]["policy"] != "opaque":
+        raise RuntimeError("the files did not land with their labels")
+    return daemon
+
+
+def rate(bench: Bench) -> None:
+    workspace = make_workspace(bench.fresh(), bench.scaled(7_000))
+    actions = bench.shells(bench.serve(workspace), workspace, "true")
+    os.sync()
+    for clients in 1, 2 * (os.cpu_count() or 1):
+        rates: dict[str, list[float]] = {name: [] for name in actions}
+        for _ in range(bench.scaled(5)):
+            for name, action in actions.items():
+                time.sleep(0.3)
+                rates[name].append(calls_a_second(action, clients, bench.scaled(2000) / 1000))
+        base = statistics.median(rates["bubblewrap"])
+        print(f"\n`bash -c true` back to back, {clients} at once")
+        print(f"  {'':32}{'a second':>10}  / bubblewrap")
+        for name, each in rates.items():
+            median = statistics.median(each)
+            print(f"  {name:32}{median:10.0f}{median / base:8.2f}x", flush=True)
+
+
+def calls_a_second(action: Action, clients: int, seconds: float) -> float:
+    started = time.perf_counter()
+
+    def client(_: int) -> int:
+        calls = 0
+        while calls == 0 or time.perf_counter() - started < seconds:
+            action()
+            calls += 1
+        return calls
+
+    with ThreadPoolExecutor(clients) as pool:
+        return sum(pool.map(client, range(clients))) / (time.perf_counter() - started)
+
+
+def one_shot(bench: Bench) -> None:
+    workspace = make_workspace(bench.fresh(), 100)
+    actions = bench.peers(workspace, ["true"])
+    actions = {name: actions[name] for name in ("native", "bubblewrap")}
+    actions["flowlock run"] = spawn([bench.binary, "run", "--state", bench.fresh(), "--", "true"])
+    os.sync()
+    race("`true` with no daemon, 100 files", actions, bench.scaled(500), "bubblewrap")
+
+
+def pattern(bench: Bench) -> None:
+    daemon = bench.serve(make_workspace(bench.fresh(), 100))
+
+    def run_pattern() -> None:
+        # A new source each time, so that each is compiled and stored.
+        number = next(NUMBERS)
+        request = {"sourceText": f"{PATTERN} // {number}", "inputs": {"n": number}}
+        response = daemon.post("/v1/run_pattern", request)
+        if response.get("value") != {"doubled": number * 2}:
+            raise RuntimeError(f"the pattern gave {response}")
+
+    actions = {"sh -c true": spawn(["sh", "-c", "true"]), "flowlock": run_pattern}
+    race("A small pattern", actions, bench.scaled(300), "sh -c true")

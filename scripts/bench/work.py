@@ -1,0 +1,64 @@
+"""What real commands cost, from the request to the answer, landing included."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from .contenders import Bench
+from .timing import race
+from .workspace import commit, make_tree, make_workspace
+
+READERS = {
+    "git status": "git status --short",
+    "grep -r": "! grep -r --exclude=.env --exclude-dir=.git absent .",
+    "find": "find . -name absent",
+}
+FUNCTION = """pub fn count{number}(text: &str) -> Vec<(String, usize)> {{
+    let mut counts = std::collections::BTreeMap::<String, [usize; {number}]>::new();
+    for word in text.split_whitespace() {{
+        counts.entry(word.to_lowercase()).or_insert([0; {number}])[0] += 1;
+    }}
+    counts.into_iter().map(|(word, count)| (word, count[0])).collect()
+}}
+"""
+
+
+def files(bench: Bench) -> None:
+    workspace = make_workspace(bench.fresh(), bench.scaled(7_000))
+    # Git reads again each file that is as new as its index.
+    time.sleep(1.1)
+    commit(workspace)
+    tree = make_tree(bench.fresh(), bench.scaled(2_000))
+    subprocess.run(["tar", "-cf", workspace / "tree.tar", "-C", tree, "."], check=True)
+    os.sync()
+    daemon = bench.serve(workspace)
+    for title, command in READERS.items():
+        actions = bench.shells(daemon, workspace, command)
+        race(f"`{title}`, 7,000 files", actions, bench.scaled(30), "native")
+    actions = bench.shells(daemon, workspace, "mkdir out && tar -xf tree.tar -C out")
+
+    def clear() -> None:
+        # Ext4 is slow to reuse inodes that were freed in the last seconds, so none is freed.
+        if (workspace / "out").exists():
+            (workspace / "out").rename(bench.fresh())
+        os.sync()
+
+    race("Unpacking 2,000 files", actions, bench.scaled(15), "native", clear)
+
+
+def build(bench: Bench) -> None:
+    workspace = make_workspace(bench.fresh(), 100)
+    (workspace / "Cargo.toml").write_text('[package]\nname = "small"\nedition = "2021"\n')
+    functions = [FUNCTION.format(number=number + 1) for number in range(bench.scaled(20))]
+    (workspace / "src/main.rs").write_text("".join(functions) + 'fn main() { count1("a b a"); }')
+    toolchain = Path(subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip())
+    policy = f'version = 1\ndefaultSources = true\nenvironment.tools = ["{toolchain}"]\n'
+    command = f"PATH={toolchain}/bin:$PATH cargo build --offline --quiet"
+    actions = bench.shells(bench.serve(workspace, policy), workspace, command, [toolchain])
+    clean = partial(shutil.rmtree, workspace / "target", ignore_errors=True)
+    race("A clean `cargo build`", actions, bench.scaled(15), "native", clean)
