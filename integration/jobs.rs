@@ -63,6 +63,21 @@ fn a_server_job_answers_a_joined_call_and_no_other() {
 }
 
 #[test]
+fn a_server_job_serves_what_has_landed_since_it_started_and_a_new_secret_withholds() {
+    let project = project().after("echo old > gone");
+    let daemon = project.serve();
+    let job = start_server(&daemon);
+    let fetch = "curl -sf localhost:8000/{page,new,gone}; true";
+    assert_eq!(stdout(&join(&daemon, &job, fetch)), "page\nold\n");
+    daemon.bash("echo edited > page; echo made > new; rm gone");
+    assert_eq!(stdout(&join(&daemon, &job, fetch)), "edited\nmade\n");
+    project.host("mv .env page");
+    let response = join(&daemon, &job, fetch);
+    assert_withheld(&response);
+    assert_eq!(released(&response, "stdout"), "");
+}
+
+#[test]
 fn a_jobs_changes_land_when_it_ends_and_then_it_cannot_be_joined() {
     let project = project();
     let daemon = project.serve();

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
@@ -10,6 +11,7 @@ use super::cgroup::{Cgroup, Hierarchy};
 use super::launcher::Launcher;
 use super::network::{Network, Sharing};
 use super::spec::{Command, During, Report, SetupError, Spec, Status, Step, User};
+use super::views::Views;
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::Process;
 
@@ -28,6 +30,7 @@ pub struct Container {
     init: Process,
     cgroup: Option<Cgroup>,
     pub network: Network,
+    pub views: Arc<Views>,
     user: Option<User>,
     is_empty: bool,
 }
@@ -79,17 +82,21 @@ impl Sandbox {
             init: init.into(),
             cgroup,
             network: Network::default(),
+            views: Arc::default(),
             user: spec.user.clone(),
             is_empty: false,
         };
         let members: Vec<_> = members.iter().map(AsFd::as_fd).collect();
         (container.control.send(&spec, &members)).during(Step::Launch)?;
+        let mut views = Vec::new();
         loop {
             match next_report(&container.control)? {
                 (Report::Ready, fds) => {
                     container.network = spec.network.adopt(fds).during(Step::Network)?;
+                    container.views = Arc::new(Views(views));
                     return Ok(container);
                 }
+                (Report::ViewMounted, fds) => views.extend(fds),
                 (_, fds) => (exactly(fds).and_then(|[fd]| serve_guard(fd))).during(Step::Fuse)?,
             }
         }

@@ -14,6 +14,7 @@ mod rename;
 mod root;
 mod spec;
 pub mod system;
+mod views;
 
 pub use container::{Container, Sandbox};
 pub use explain::fuse_refusal;
@@ -21,6 +22,7 @@ pub use filter::oci_profile;
 pub use network::{Loopback, NetworkSpec, Sharing};
 pub use root::HIDDEN_FROM_ROOT;
 pub use spec::{Base, Command, Content, Entry, Layers, Program, ResourceLimits, Spec, User};
+pub use views::Views;
 
 /// It has a dot because git will not guess an author's address from a name without one.
-const HOSTNAME: &str = "flowlock.invalid";
+pub const HOSTNAME: &str = "flowlock.invalid";

@@ -13,7 +13,7 @@ use super::image;
 use super::spec::{Content, During, Entry, Layers, Report, SetupError, Spec, Step};
 use crate::sys::channel::Channel;
 use crate::sys::dir::Dir;
-use crate::sys::mount::{Extent, make_read_only};
+use crate::sys::mount::{Extent, make_read_only, pick};
 use crate::sys::path_of;
 
 pub(super) const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
@@ -63,6 +63,11 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
             // Without our copy, a guard that dies fails its requests rather than hanging them.
             drop(device);
             mount_overlay(layers, &guard, &target).during(Step::Overlay(entry.guest.clone()))?;
+            if spec.network.is_shared {
+                (pick(&target)
+                    .and_then(|view| control.send(&Report::ViewMounted, &[view.as_fd()])))
+                .during(Step::Overlay(entry.guest.clone()))?;
+            }
         }
     }
     match spec.base.as_ref().is_none_or(|base| base.read_only) {

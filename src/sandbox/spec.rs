@@ -110,6 +110,8 @@ pub(super) enum Report {
     Spawned,
     /// With the FUSE device of the next view, which the supervisor must now serve.
     GuardMounted,
+    /// With a descriptor to refresh it by, if the container shares its loopback.
+    ViewMounted,
     /// With the descriptors of the container's network.
     Ready,
     Failed(SetupError),

@@ -1,12 +1,13 @@
 //! How an execution stands to background jobs: whether it is one, and whether it joins one.
 
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::builder::Prepared;
 use super::circle::Circle;
 use super::tracker::{Tracked, Tracker};
-use crate::sandbox::{Loopback, Sharing};
+use crate::locked;
+use crate::sandbox::{Loopback, Sharing, Views};
 
 /// By default, neither.
 #[derive(Default)]
@@ -21,12 +22,22 @@ pub struct Party {
 pub(super) struct Venue {
     circle: Arc<Mutex<Circle>>,
     loopback: Arc<Loopback>,
+    /// Of each job that runs here.
+    views: Arc<Mutex<Vec<Weak<Views>>>>,
 }
 
 pub(super) struct Started {
     pub id: String,
     pub tracker: Arc<Tracker>,
     pub venue: Option<Venue>,
+}
+
+impl Venue {
+    /// So that a server answers a call with the files that the call itself sees.
+    fn refresh_views(&self) {
+        let refresh = |views: Arc<Views>| views.refresh();
+        locked(&self.views).retain(|views| views.upgrade().map(refresh).is_some());
+    }
 }
 
 impl Party {
@@ -43,6 +54,9 @@ impl Party {
     }
 
     pub(super) fn track(&self, tracked: Tracked) -> Arc<Tracker> {
+        if let Some(venue) = &self.joins {
+            venue.refresh_views();
+        }
         let circle = self.joins.as_ref().map(|venue| venue.circle.clone());
         Tracker::new(tracked, circle.unwrap_or_default())
     }
@@ -53,12 +67,17 @@ impl Party {
         let own = own.map(|loopback| Venue {
             circle: tracker.circle(),
             loopback,
+            views: Arc::default(),
         });
+        let venue = self.joins.clone().or(own);
+        if let Some(venue) = &venue {
+            locked(&venue.views).push(Arc::downgrade(&prepared.container.views));
+        }
         // The receiver waits for this.
         let _ = job.send(Started {
             id: prepared.id.clone(),
             tracker: tracker.clone(),
-            venue: self.joins.clone().or(own),
+            venue,
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -38,6 +38,35 @@ pub fn make_read_only(path: &Path, extent: Extent) -> io::Result<()> {
             flags,
             &raw const attributes,
             size_of::<libc::mount_attr>(),
+        )
+    })?;
+    Ok(())
+}
+
+/// A descriptor by which the file system mounted at `path` can be reconfigured.
+pub fn pick(path: &Path) -> io::Result<OwnedFd> {
+    const FSPICK_CLOEXEC: libc::c_uint = 1;
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let (pick, from) = (libc::SYS_fspick, libc::AT_FDCWD);
+    // SAFETY: the path is NUL-terminated.
+    let fd = check(unsafe { libc::syscall(pick, from, path.as_ptr(), FSPICK_CLOEXEC) })?;
+    // SAFETY: the kernel has just made `fd`, and nothing else knows it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as _) })
+}
+
+/// Changes no option, but the kernel drops the file system's unused dentries all the same.
+pub fn reconfigure(picked: impl AsFd) -> io::Result<()> {
+    const FSCONFIG_CMD_RECONFIGURE: libc::c_uint = 7;
+    let (fd, none) = (picked.as_fd().as_raw_fd(), std::ptr::null::<libc::c_char>());
+    // SAFETY: this command takes no key and no value, so both are null.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_fsconfig,
+            fd,
+            FSCONFIG_CMD_RECONFIGURE,
+            none,
+            none,
+            0,
         )
     })?;
     Ok(())
