@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::policy::Policy;
+use crate::sandbox::HOSTNAME;
 
 /// Each names a file of certificates, or directories of them.
 pub const CERTIFICATE_VARIABLES: [&str; 13] = [
@@ -27,10 +28,12 @@ pub fn proxy_variables(proxy: SocketAddr, policy: &Policy) -> Vec<(String, Strin
         let mut hosts = policy.network.iter().flat_map(|rule| &rule.hosts);
         hosts.any(|pattern| pattern.host == name)
     };
-    let own = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
+    let own = ["localhost", "127.0.0.1", "::1", "0.0.0.0", HOSTNAME];
     let own = Vec::from_iter(own.into_iter().filter(|name| !is_listed(name))).join(",");
     let url = format!("http://{proxy}");
-    let mut variables = vec![("NODE_USE_ENV_PROXY".into(), "1".into())];
+    // Only where it can be of use, as some versions of Node warn about it at every start.
+    let node = (!policy.network.is_empty()).then(|| ("NODE_USE_ENV_PROXY".into(), "1".into()));
+    let mut variables = Vec::from_iter(node);
     for (name, value) in [("http", &url), ("https", &url), ("no", &own)] {
         let name = format!("{name}_proxy");
         variables.extend([(name.to_uppercase(), value.clone()), (name, value.clone())]);
