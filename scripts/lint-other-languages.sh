@@ -29,6 +29,8 @@ if [ "$fix" = --fix ]; then
 fi
 
 javascript prettier --print-width 100 --log-level warn --check
+# scripts/test-clients.sh lints and type-checks these, as their types come from the binary.
+git ls-files -z 'examples/*.ts' | xargs -0 -r prettier --print-width 100 --log-level warn --check
 javascript eslint --config "$settings/eslint.config.cjs" --no-warn-ignored --max-warnings 0
 git ls-files -z '*.js' '*.mjs' ':!integration' |
     xargs -0 -r tsc --allowJs --checkJs --noEmit --strict --target esnext --module preserve

@@ -1,0 +1,4 @@
+module.exports = [
+  ...require("typescript-eslint").configs.recommendedTypeChecked,
+  { languageOptions: { parserOptions: { projectService: true } } },
+];

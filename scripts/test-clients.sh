@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# test-clients.sh [BINARY]: drives flowlock with other people's programs: curl, git, pip, npm, the
+# official MCP client and the examples. It installs its pinned tools under target/.
+set -euo pipefail
+FLOWLOCK=$(realpath "${1:-$(dirname "$0")/../target/debug/flowlock}")
+cd "$(dirname "$0")/.."
+. scripts/setup.sh
+# Containers see only the system's own programs.
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+  need curl:curl git:git npm:npm openssl:openssl pip3:python3-pip
+python3 -c 'import ensurepip' 2> /dev/null || need python3-venv:python3-venv
+
+tools=$PWD/target/clients
+export FLOWLOCK TYPESCRIPT_EXAMPLE=$tools/typescript PYTHONDONTWRITEBYTECODE=1
+mkdir -p "$TYPESCRIPT_EXAMPLE"
+python3 -m venv "$tools/python"
+"$tools/python/bin/pip" install --quiet --disable-pip-version-check -r integration/clients/requirements.txt
+git ls-files -z examples/typescript | xargs -0 cp -t "$TYPESCRIPT_EXAMPLE"
+npm install --prefix "$TYPESCRIPT_EXAMPLE" --silent --ignore-scripts --no-audit --no-fund
+
+PATH=$(dirname "$FLOWLOCK"):$PATH npm run --prefix "$TYPESCRIPT_EXAMPLE" --silent check
+"$tools/python/bin/python" -m unittest discover --verbose --start-directory integration/clients
