@@ -1,5 +1,6 @@
 //! Black-box tests: each runs the real binary, in real containers.
 
+mod audit;
 mod caches;
 mod container;
 mod daemon;

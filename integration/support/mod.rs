@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod daemon;
+mod operator;
 mod paused;
 mod server;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use daemon::{Daemon, Pending};
+pub use operator::{column, id};
 pub use server::Server;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_flowlock");

@@ -3,6 +3,9 @@
 mod audit;
 mod doctor;
 mod generate;
+mod held;
+mod label;
+mod logging;
 mod mcp;
 mod options;
 mod pattern;
@@ -12,12 +15,12 @@ mod run;
 mod runtime;
 mod serve;
 mod terminal;
+mod units;
 mod words;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing::level_filters::LevelFilter;
 
 use crate::sandbox::launcher;
 pub(crate) use options::StateOption;
@@ -47,6 +50,11 @@ enum Command {
     Doctor(doctor::Doctor),
     /// List runtimes, and prove what they can honour
     Runtime(runtime::Runtimes),
+    /// Look at, land or drop files that were held back
+    Held(held::Held),
+    /// Print or clear the labels that files carry
+    #[command(subcommand)]
+    Label(label::LabelCommand),
     /// Write, check, test and explain policies
     #[command(subcommand)]
     Policy(policy::PolicyCommand),
@@ -58,7 +66,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = serve_as_launcher() {
         return code;
     }
-    start_logging();
+    logging::start();
     let outcome = match Cli::parse().command {
         Command::Run(run) => return run.run(),
         Command::Pattern(pattern) => return pattern.run(),
@@ -68,6 +76,8 @@ pub fn main() -> ExitCode {
         Command::Audit(audit) => audit.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Runtime(runtime) => runtime.run(),
+        Command::Held(held) => held.run(),
+        Command::Label(label) => label.run(),
         Command::Policy(policy) => policy.run(),
     };
     outcome.unwrap_or_else(|report| {
@@ -84,14 +94,4 @@ pub fn serve_as_launcher() -> Option<ExitCode> {
     }
     let served = launcher::serve(crate::pattern::engine::main);
     Some(served.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
-}
-
-fn start_logging() {
-    let level = std::env::var("FLOWLOCK_LOG")
-        .ok()
-        .and_then(|level| level.parse().ok());
-    tracing_subscriber::fmt()
-        .with_max_level(level.unwrap_or(LevelFilter::WARN))
-        .with_writer(std::io::stderr)
-        .init();
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use miette::{Result, miette};
 
-use super::policy_file;
+use super::{logging, policy_file};
+use crate::operator::Operator;
 use crate::supervisor::{Config, Supervisor};
 use crate::view::Mount;
 
@@ -31,6 +32,25 @@ impl StateOption {
                 "there is no home directory to keep state in"
             )
         })
+    }
+}
+
+#[derive(Args)]
+pub struct OperatorOptions {
+    #[command(flatten)]
+    state: StateOption,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl OperatorOptions {
+    pub fn open(&self, may_be_new: bool) -> Result<Operator> {
+        let state = self.state.directory()?;
+        Ok(match may_be_new {
+            true => Operator::open_or_create(&state),
+            false => Operator::open(&state),
+        }?)
     }
 }
 
@@ -83,6 +103,10 @@ impl SiteOptions {
     }
 
     pub fn start(&self, is_daemon: bool) -> Result<Supervisor> {
-        Ok(Supervisor::start(self.config(is_daemon)?)?)
+        let supervisor = Supervisor::start(self.config(is_daemon)?)?;
+        if !is_daemon {
+            logging::keep_from_caller(&self.state.directory()?);
+        }
+        Ok(supervisor)
     }
 }

@@ -19,6 +19,11 @@ CREATE TABLE handles (
     expired INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX handles_by_execution ON handles (execution);
+CREATE INDEX live_handles ON handles (created_ms) WHERE NOT expired;
+
+-- NULL is no limit. It starts as 30 days and 10 GiB.
+CREATE TABLE retention (age_seconds INTEGER, bytes_per_label INTEGER, applied_ms INTEGER NOT NULL);
+INSERT INTO retention VALUES (30 * 86400, 10 << 30, unixepoch() * 1000);
 
 -- id = sha256(source), in hex.
 CREATE TABLE patterns (id TEXT PRIMARY KEY, source TEXT NOT NULL, history TEXT NOT NULL);

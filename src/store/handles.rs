@@ -30,6 +30,13 @@ pub struct Handle {
     pub is_expired: bool,
 }
 
+impl Handle {
+    /// Whether its data is still there. Retention can take it and yet leave the handle usable.
+    pub fn is_kept(&self) -> bool {
+        !self.is_expired && self.details["evicted"] != true
+    }
+}
+
 impl Transaction<'_> {
     pub fn add_handle(&self, handle: &Handle) -> Result<()> {
         let mut insert = self.0.prepare_cached(
@@ -50,6 +57,15 @@ impl Transaction<'_> {
 }
 
 impl Store {
+    /// The names of a call's handles, expired or not.
+    pub fn handles_of(&self, execution: &str) -> Result<Vec<String>> {
+        let connection = self.read();
+        let mut query = connection
+            .prepare_cached("SELECT handle FROM handles WHERE execution = ? ORDER BY rowid")?;
+        let names = query.query_map([execution], |row| row.get(0))?;
+        Ok(names.collect::<rusqlite::Result<_>>()?)
+    }
+
     pub fn handle(&self, handle: &str) -> Result<Option<Handle>> {
         let connection = self.read();
         let mut query = connection.prepare_cached(

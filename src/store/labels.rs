@@ -113,6 +113,18 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    /// Removes every label that follows a file.
+    pub fn remove_pins(&self, file: Identity) -> Result<()> {
+        // As in `Identity::is`.
+        let mut delete = self.0.prepare_cached(
+            "DELETE FROM pins WHERE inode = ? AND born = ? AND (born != 0 OR device = ?)",
+        )?;
+        if delete.execute((file.inode as i64, file.born, file.device as i64))? > 0 {
+            (self.0).execute("UPDATE label_clock SET epoch = epoch + 1", [])?;
+        }
+        Ok(())
+    }
+
     /// Removes the labels stored at and beneath a host path, and returns how many there were.
     pub fn remove_labels(&self, path: &Path) -> Result<usize> {
         let path = path.as_os_str().as_bytes();

@@ -3,7 +3,8 @@
 use rusqlite::{OptionalExtension, Params};
 use sha2::{Digest, Sha256};
 
-use super::{Record, Result, Store, Transaction};
+use super::{Execution, PolicyRef, Record, Result, Store, Transaction};
+use crate::policy::Policy;
 
 /// One record as it is stored.
 pub struct Link {
@@ -72,6 +73,15 @@ impl Store {
         self.links("WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2", [prefix])
     }
 
+    /// A call's record, with nothing concealed.
+    pub fn execution(&self, id: &str) -> Result<Option<Execution>> {
+        let link = self.links("WHERE id = ?", [id])?.pop();
+        Ok(match link.map(|link| link.record()).transpose()? {
+            Some(Record::Execution(call)) => Some(*call),
+            _ => None,
+        })
+    }
+
     fn links(&self, condition: &str, parameters: impl Params) -> Result<Vec<Link>> {
         let connection = self.read();
         let mut query = connection
@@ -83,9 +93,20 @@ impl Store {
         Ok(links.collect::<rusqlite::Result<_>>()?)
     }
 
-    pub fn policy_text(&self, digest: &str) -> Result<Option<String>> {
+    fn policy_text(&self, digest: &str) -> Result<Option<String>> {
         let query = "SELECT text FROM policies WHERE digest = ?";
         Ok((self.read().query_row(query, [digest], |row| row.get(0))).optional()?)
+    }
+
+    /// The policy that a record names.
+    pub fn policy(&self, policy: &PolicyRef) -> Result<Option<Policy>> {
+        Ok(self.policy_text(&policy.digest)?.and_then(|text| {
+            // The home directory bears on `[environment]` alone, which no verdict depends on.
+            let as_toml = Policy::parse(&text, &policy.name, Some("/home/user".as_ref()));
+            as_toml
+                .or_else(|_| Policy::from_fork_json(&text, &policy.name))
+                .ok()
+        }))
     }
 
     /// Keeps the text of a policy that records will name by digest.

@@ -34,7 +34,7 @@ pub use log::Link;
 pub use patterns::StoredPattern;
 pub use proofs::Proof;
 pub use record::{ChangedFile, Event, Execution, Files, Outcome, PolicyRef, Record, Run, Tool};
-pub use retention::Expired;
+pub use retention::{Expired, Retention};
 pub use search::{Order, Query, Search};
 pub use summary::Fate;
 pub use terms::Term;

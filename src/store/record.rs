@@ -110,6 +110,9 @@ pub struct Run {
     pub trips: Vec<Trip>,
     pub verdicts: Vec<Verdict>,
     pub ending: Ending,
+    /// An engine exits with 0 even then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pattern_failed: bool,
     pub stdout_bytes: u64,
     pub stderr_bytes: u64,
     /// The start of what was released of each stream.
@@ -122,6 +125,11 @@ pub struct Run {
     pub connections: Vec<Connections>,
     /// What the caller was told.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Run {
+    /// How many bytes of a released stream are recorded.
+    pub const RECORDED_OUTPUT: usize = 2048;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

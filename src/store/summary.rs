@@ -19,6 +19,17 @@ pub enum Fate {
     Refused,
 }
 
+impl Fate {
+    pub const ALL: [Self; 6] = [
+        Self::Released,
+        Self::WouldWithhold,
+        Self::Withheld,
+        Self::Sealed,
+        Self::OnBudget,
+        Self::Refused,
+    ];
+}
+
 impl std::fmt::Display for Fate {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(formatter)
@@ -63,6 +74,33 @@ impl Run {
         self.verdicts.iter().find(|verdict| verdict.sink == sink)
     }
 
+    /// The first stage that `sink` did not admit, whatever the mode.
+    pub fn crossing(&self, sink: Sink) -> Option<usize> {
+        self.verdict(sink)?.crossing
+    }
+
+    /// The first stage that some sink that the caller reads did not admit, whatever the mode.
+    pub fn first_crossing(&self) -> Option<usize> {
+        let crossings = self.seen_verdicts().filter_map(|verdict| verdict.crossing);
+        crossings.min()
+    }
+
+    /// The label of the last stage at which anything still went to the caller.
+    pub fn last_open_label(&self) -> &Label {
+        let closed_at = |verdict: &Verdict| verdict.crossing.filter(|_| self.was_withheld());
+        let closings: Option<Vec<_>> = self.seen_verdicts().map(closed_at).collect();
+        let last_open = closings.and_then(|stages| stages.into_iter().max()?.checked_sub(1));
+        (last_open.and_then(|stage| self.history.stages().get(stage))).unwrap_or(&self.label)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.ending.code() == 0 && !self.pattern_failed
+    }
+
+    pub fn written(&self, stream: Stream) -> u64 {
+        self.written_before(stream, None)
+    }
+
     /// The index of the trip that took the label to `stage`.
     pub fn trip_to(&self, stage: usize) -> Option<usize> {
         self.trips.iter().position(|trip| trip.stage >= stage)
@@ -79,11 +117,10 @@ impl Run {
 
     /// How much of a stream had been written when the label crossed that stream's ceiling.
     pub fn written_below_ceiling(&self, stream: Stream) -> u64 {
-        let verdict = self.verdict(stream.sink());
-        self.written_before(stream, verdict.and_then(|verdict| verdict.crossing))
+        self.written_before(stream, self.crossing(stream.sink()))
     }
 
-    fn seen_verdicts(&self) -> impl Iterator<Item = &Verdict> {
+    pub fn seen_verdicts(&self) -> impl Iterator<Item = &Verdict> {
         (self.verdicts.iter()).filter(|verdict| verdict.sink != Sink::Workspace)
     }
 }

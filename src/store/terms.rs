@@ -92,7 +92,9 @@ fn terms_of_call(call: &Execution) -> BTreeSet<Term> {
     terms.extend((call.policy.mode == Mode::Disabled).then(Term::untracked));
     terms.extend(Term::of_label(&run.label));
     if let Some(conversation) = &call.conversation {
-        terms.extend((run.disclosed.iter()).map(|clause| Term::shown(conversation, clause)));
+        // A job discloses when it is polled, which its record does not tell.
+        let shown = run.disclosed.join(run.last_open_label());
+        terms.extend(shown.iter().map(|clause| Term::shown(conversation, clause)));
     }
     let read = run.trips.iter().filter_map(|trip| trip.path.as_ref());
     for path in read.chain(run.files.changes.iter().map(|change| &change.path)) {

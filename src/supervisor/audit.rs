@@ -9,8 +9,6 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::gate::{Ending, Stream};
 use crate::store::{self, Execution, Files, Outcome, Record, Run, Store, Transaction};
 
-/// Of a released stream.
-const RECORDED_OUTPUT: usize = 2048;
 /// Of any text in a request that may have been refused for its size.
 const RECORDED_TEXT: usize = 256 * 1024;
 
@@ -39,10 +37,11 @@ impl<'a> Draft<'a> {
         let committed = self.store.write(|store| {
             let repeat = self.note_repeat(store, &refusal)?;
             let refusal = refusal.clone();
-            store.append(&self.record(&store::random_id()?, Outcome::Refused { refusal }))?;
-            Ok(repeat)
+            let record = self.record(&store::random_id()?, Outcome::Refused { refusal });
+            store.append(&record)?;
+            Ok((repeat, record))
         });
-        let repeat = committed.map_err(internal).unwrap_or_default();
+        let repeat = committed.map(logged).map_err(internal).unwrap_or_default();
         [refusal].into_iter().chain(repeat).collect()
     }
 
@@ -54,7 +53,7 @@ impl<'a> Draft<'a> {
         files: &Files,
         mut answer: Answer<R>,
     ) -> store::Result<R> {
-        self.store.write(|store| {
+        let committed = self.store.write(|store| {
             let diagnostics = answer.reply.diagnostics();
             diagnostics.extend_from_slice(&self.notes);
             if let Some(withheld) = diagnostics.iter().find(|note| note.code == Code::Withheld) {
@@ -65,7 +64,7 @@ impl<'a> Draft<'a> {
                 store.raise_conversation(conversation, &answer.disclosed)?;
             }
             let [released_stdout, released_stderr] =
-                (answer.released.each_ref()).map(|text| start_of(text, RECORDED_OUTPUT));
+                (answer.released.each_ref()).map(|text| start_of(text, Run::RECORDED_OUTPUT));
             let run = Run {
                 label: flow.history().full().clone(),
                 history: flow.history().clone(),
@@ -73,6 +72,7 @@ impl<'a> Draft<'a> {
                 trips: flow.trips().to_vec(),
                 verdicts: answer.verdicts,
                 ending,
+                pattern_failed: answer.pattern_failed,
                 stdout_bytes: flow.written(Stream::Stdout),
                 stderr_bytes: flow.written(Stream::Stderr),
                 released_stdout,
@@ -82,9 +82,11 @@ impl<'a> Draft<'a> {
                 connections: flow.connections(),
                 diagnostics: diagnostics.clone(),
             };
-            store.append(&self.record(id, Outcome::Ran(run.into())))?;
-            Ok(answer.reply)
-        })
+            let record = self.record(id, Outcome::Ran(run.into()));
+            store.append(&record)?;
+            Ok((answer.reply, record))
+        });
+        committed.map(logged)
     }
 
     /// A model that is not told may try the same call until its turns run out.
@@ -138,6 +140,28 @@ impl<'a> Draft<'a> {
             outcome,
         }))
     }
+}
+
+/// Logs a committed call, in no more words than its caller may be told.
+fn logged<T>((value, record): (T, Record)) -> T {
+    if let Record::Execution(call) = record {
+        let codes = || match &call.outcome {
+            Outcome::Refused { refusal } => refusal.code.to_string(),
+            Outcome::Ran(run) => {
+                Vec::from_iter(run.diagnostics.iter().map(|note| note.code.to_string())).join(",")
+            }
+        };
+        tracing::info!(
+            id = call.id,
+            conversation = call.conversation,
+            runtime = call.runtime,
+            verdict = %call.fate(),
+            diagnostics = codes(),
+            duration_ms = call.duration_ms,
+            "a call was recorded"
+        );
+    }
+    value
 }
 
 fn start_of(text: &str, bytes: usize) -> String {

@@ -156,6 +156,7 @@ impl Supervisor {
             verdicts: flow.verdicts(charge.map(|charge| (Sink::Exit, charge))),
             disclosed: flow.disclosed().clone(),
             released: [reply.stdout.text(), reply.stderr.text()],
+            pattern_failed: false,
             reply,
         }
     }

@@ -14,12 +14,14 @@ pub(super) struct Circle {
     issued: Seat,
     /// Of all who have been here: what they left on the loopback outlasts them.
     history: History,
+    /// The execution that last raised it, for the audit log.
+    raised_by: Option<String>,
 }
 
 impl Circle {
     pub fn enter(&mut self, mut tracked: Tracked) -> Seat {
         self.drain();
-        take_shared(&mut tracked, &self.history);
+        take_shared(&mut tracked, &self.history, &self.raised_by);
         self.issued += 1;
         self.members.insert(self.issued, tracked);
         self.introduce();
@@ -40,9 +42,10 @@ impl Circle {
         let result = action(tracked);
         if !self.history.full().covers(tracked.flow.history().full()) {
             self.history.absorb(tracked.flow.history());
+            self.raised_by = Some(tracked.id.clone());
             for (&other, member) in &mut self.members {
                 if other != seat {
-                    take_shared(member, &self.history);
+                    take_shared(member, &self.history, &self.raised_by);
                 }
                 member.charge_if_crossed();
                 member.network.enforce(&mut member.flow);
@@ -72,7 +75,9 @@ impl Circle {
     }
 }
 
-fn take_shared(member: &mut Tracked, history: &History) {
-    member.flow.raise(Trip::new(Cause::Job, "join"), history);
+fn take_shared(member: &mut Tracked, history: &History, raised_by: &Option<String>) {
+    let mut trip = Trip::new(Cause::Job, "join");
+    trip.from.clone_from(raised_by);
+    member.flow.raise(trip, history);
     member.charge_if_crossed();
 }

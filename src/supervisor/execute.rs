@@ -47,6 +47,7 @@ impl Execution<'_> {
         let (stdout, stdout_writer) = self.tap(prepared, "stdout")?;
         let (stderr, stderr_writer) = self.tap(prepared, "stderr")?;
         let mut tracked = Tracked {
+            id: prepared.id.clone(),
             flow: Flow::new(
                 self.site.policy.clone(),
                 admit::above_ceiling(self.call, self.site),

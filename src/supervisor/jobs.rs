@@ -185,6 +185,7 @@ impl Supervisor {
         let progress = conclusion.tracked.flow.progress(conclusion.id);
         let answer = self.answer_shell(conclusion);
         Answer {
+            pattern_failed: false,
             reply: Ended {
                 response: answer.reply,
                 progress,

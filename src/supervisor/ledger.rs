@@ -7,7 +7,7 @@ use crate::mark::{Cursor, LabelNews, Pin};
 use crate::store::Store;
 use crate::view::Ledger;
 
-pub(crate) struct StoreLedger(pub Arc<Store>);
+pub(super) struct StoreLedger(pub Arc<Store>);
 
 impl Ledger for StoreLedger {
     fn news(&self, since: Cursor) -> io::Result<LabelNews> {
@@ -20,5 +20,24 @@ impl Ledger for StoreLedger {
 
     fn withdraw(&self, landing: &str) -> io::Result<()> {
         Ok(self.0.write(|store| store.withdraw_labels(landing))?)
+    }
+}
+
+/// For a policy that is not in force, which must not pin its labels to any file.
+pub(crate) struct PinlessLedger(pub Option<Arc<Store>>);
+
+impl Ledger for PinlessLedger {
+    fn news(&self, since: Cursor) -> io::Result<LabelNews> {
+        let news = self.0.as_ref().map(|store| store.label_news(since));
+        Ok(news.transpose()?.unwrap_or_default())
+    }
+
+    fn pin(&self, _: &[Pin]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn withdraw(&self, landing: &str) -> io::Result<()> {
+        let store = self.0.clone();
+        store.map_or(Ok(()), |store| StoreLedger(store).withdraw(landing))
     }
 }

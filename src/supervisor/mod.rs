@@ -29,6 +29,7 @@ mod site;
 mod spares;
 mod spool;
 mod tracker;
+mod upkeep;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -48,10 +49,10 @@ pub use capabilities::{Capabilities, RuntimeReport};
 pub use harness::{Context, HarnessCall, Network, Taint, run_for_harness};
 pub use jobs::JobStarted;
 pub use layout::Image;
-pub(crate) use ledger::StoreLedger;
+pub(crate) use ledger::PinlessLedger;
 pub use pattern::PatternRequest;
 use queue::Queue;
-pub(crate) use recovery::recover;
+pub(crate) use recovery::{lock_landing, recover};
 pub use runtimes::{Runtime, Standing, Trial, check, register};
 pub(crate) use settle::{PATIENCE, store_labels};
 use site::{Setting, Site};
@@ -91,6 +92,7 @@ impl Supervisor {
         let unusable = |error: &dyn Display| state_unusable(&config.state, error);
         let store = Arc::new(Store::open(&config.state).map_err(|error| unusable(&error))?);
         recovery::recover(&store).map_err(|error| unusable(&error))?;
+        upkeep::start(&store, config.is_daemon);
         let site = Site::open(config, setting, &store, &sandbox)?;
         Ok(Self {
             store,

@@ -34,6 +34,7 @@ pub(super) struct Answer<R> {
     pub disclosed: Label,
     /// The released text of stdout and of stderr.
     pub released: [String; 2],
+    pub pattern_failed: bool,
 }
 
 pub(super) trait Reply {

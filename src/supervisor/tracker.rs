@@ -31,6 +31,7 @@ pub(super) struct Tracker {
 }
 
 pub(super) struct Tracked {
+    pub id: String,
     pub flow: Flow,
     pub charge: Option<Charge>,
     /// By [`Stream::BOTH`].

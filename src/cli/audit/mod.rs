@@ -1,40 +1,81 @@
 //! `flowlock audit`.
 
 mod chain;
+mod explain;
+mod filters;
+mod flows;
+mod list;
+mod retention;
+mod reveal;
+mod show;
+mod stats;
 
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use miette::Result;
 
-use super::options::StateOption;
-use crate::operator::Operator;
+use super::options::OperatorOptions;
 
 #[derive(Args)]
 pub struct Audit {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    state: StateOption,
-    /// Print JSON, for programs
-    #[arg(long, global = true)]
-    json: bool,
+    options: OperatorOptions,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the latest calls
+    List(list::List),
+    /// Print one record
+    Show(Named),
+    /// Follow a call's verdicts back to the first source
+    Explain(Named),
+    /// List every way in which data with a label left
+    Flows(flows::Flows),
+    /// Print what a call's caller was not shown, and record that
+    Reveal(reveal::Reveal),
+    /// Count calls, and what each rule withheld or would have
+    Stats(stats::Stats),
     /// Check that no record was edited, removed or reordered
     Verify(chain::Verify),
     /// Print the log as JSON Lines, one call a line
     Export(chain::Export),
+    /// Print or set how long withheld output and held files are kept, and how much
+    Retention(retention::Set),
+    /// Remove withheld output and held files that are due, now
+    Prune(retention::Limits),
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The start of an id, a handle, or `last`
+    #[arg(value_name = "ID")]
+    pub name: String,
 }
 
 impl Audit {
     pub fn run(self) -> Result<ExitCode> {
-        let (operator, json) = (&Operator::open(&self.state.directory()?)?, self.json);
+        // These make sense before the first call.
+        let may_be_new = match &self.command {
+            Command::List(list) => list.follow,
+            Command::Retention(set) => set.changes_something(),
+            _ => false,
+        };
+        let (operator, json) = (&self.options.open(may_be_new)?, self.options.json);
         match self.command {
+            Command::List(list) => list.run(operator, json),
+            Command::Show(Named { name }) => show::run(&operator.show(&name)?, json),
+            Command::Explain(Named { name }) => explain::run(&operator.explain(&name)?, json),
+            Command::Flows(flows) => flows.run(operator, json),
+            Command::Reveal(reveal) => reveal.run(operator, json),
+            Command::Stats(stats) => stats.run(operator, json),
             Command::Verify(verify) => return verify.run(operator, json),
             Command::Export(export) => export.run(operator),
+            Command::Retention(set) => set.run(operator, json),
+            Command::Prune(limits) => limits.prune(operator, json),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,5 @@
 //! `flowlock policy explain`.
 
-use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -13,11 +12,11 @@ use super::walk::cannot;
 use super::{print_json, print_lines};
 use crate::cli::options::SiteOptions;
 use crate::label::{Clause, Label, printable};
-use crate::mark::{Cursor, LabelNews, Origin, Pin};
+use crate::mark::Origin;
 use crate::policy::{Flow, Mode, PathFacts, Policy, sealed};
 use crate::store::Store;
-use crate::supervisor::{Config, state_unusable};
-use crate::view::{Index, Ledger, Mount};
+use crate::supervisor::{Config, PinlessLedger, state_unusable};
+use crate::view::{Index, Mount};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -167,27 +166,9 @@ fn open_index(policy: &Policy, mounts: Vec<Mount>, state: &Path) -> miette::Resu
         Arc::new(policy.clone()),
         mounts,
         state,
-        Arc::new(ReadOnly(store)),
+        Arc::new(PinlessLedger(store.map(Arc::new))),
     );
     index.into_diagnostic().wrap_err("cannot scan the mounts")
-}
-
-/// Asking about a policy must not pin its labels to any file.
-struct ReadOnly(Option<Store>);
-
-impl Ledger for ReadOnly {
-    fn news(&self, since: Cursor) -> io::Result<LabelNews> {
-        let news = self.0.as_ref().map(|store| store.label_news(since));
-        Ok(news.transpose()?.unwrap_or_default())
-    }
-
-    fn pin(&self, _: &[Pin]) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn withdraw(&self, _: &str) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl Explanation {

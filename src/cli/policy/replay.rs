@@ -15,7 +15,7 @@ use crate::gate::{Cause, Decision, MOST_TRIPS, Trip};
 use crate::label::printable;
 use crate::policy::replay::{Fate, Origin, Past, Replay as Judge, Shift};
 use crate::policy::{AboveCeiling, Policy, Sink};
-use crate::store::{Execution, Outcome, PolicyRef, Record, Run, Store, Tool};
+use crate::store::{Execution, Outcome, Record, Run, Store, Tool};
 use crate::supervisor::state_unusable;
 use crate::view::Mount;
 
@@ -91,23 +91,13 @@ fn replay(store: &Store, new: &Policy) -> crate::store::Result<Report> {
                 continue;
             };
             if !policies.contains_key(&call.policy.digest) {
-                policies.insert(call.policy.digest.clone(), recall(store, &call.policy)?);
+                policies.insert(call.policy.digest.clone(), store.policy(&call.policy)?);
             }
             let shifts = judge.judge(&past(&call, run), policies[&call.policy.digest].as_ref());
             report.add(&call, shifts);
         }
     }
     Ok(report)
-}
-
-fn recall(store: &Store, policy: &PolicyRef) -> crate::store::Result<Option<Policy>> {
-    Ok(store.policy_text(&policy.digest)?.and_then(|text| {
-        // The home directory bears on `[environment]` alone, which no verdict depends on.
-        let as_toml = Policy::parse(&text, &policy.name, Some("/home/user".as_ref()));
-        as_toml
-            .or_else(|_| Policy::from_fork_json(&text, &policy.name))
-            .ok()
-    }))
 }
 
 fn past(call: &Execution, run: &Run) -> Past {
@@ -151,18 +141,21 @@ fn past(call: &Execution, run: &Run) -> Past {
         fates: verdicts
             .map(|verdict| (verdict.sink, fate(verdict.decision)))
             .collect(),
-        changed: run
-            .files
-            .changes
-            .iter()
-            .map(|change| (&change.path).into())
-            .collect(),
+        changed: nameable_changes(call.clone()),
     }
+}
+
+/// The report prints these, so it must not have a name that could spell withheld data.
+fn nameable_changes(mut call: Execution) -> Vec<PathBuf> {
+    call.conceal();
+    let changes = call.run().into_iter().flat_map(|run| &run.files.changes);
+    changes.map(|change| (&change.path).into()).collect()
 }
 
 fn origin(trip: &Trip) -> Origin {
     match (&trip.from, &trip.path) {
-        (Some(call), _) => Origin::Call(call.clone()),
+        // A job is recorded after the calls that joined it.
+        (Some(call), _) if trip.cause != Cause::Job => Origin::Call(call.clone()),
         _ if trip.cause == Cause::Conversation => Origin::Conversation,
         (_, Some(path)) if path.starts_with('/') && !trip.label.is_unreadable() => Origin::Source {
             id: trip.rule.clone(),

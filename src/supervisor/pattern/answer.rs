@@ -66,6 +66,7 @@ pub(super) fn answer(
     let sealed = (ruling.sealed.iter()).map(|(name, value)| handle(name, save(store, name, value)));
     Answer {
         handles: whole.into_iter().chain(sealed).collect(),
+        pattern_failed: !matches!(ruling.outcome, Outcome::Ok { .. }),
         verdicts: vec![ruling.verdict],
         disclosed: ruling.disclosed,
         released: [

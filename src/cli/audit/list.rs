@@ -1,0 +1,114 @@
+//! `audit list`.
+
+use std::time::Duration;
+
+use clap::Args;
+use miette::Result;
+
+use super::filters::Filters;
+use crate::cli::{terminal, units};
+use crate::operator::{Entry, Failure, Filter, Operator, short};
+use crate::store::{Event, Order};
+
+const POLL: Duration = Duration::from_millis(200);
+const PAGE: usize = 1000;
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    filters: Filters,
+    /// How many of the latest matches to print
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+    limit: usize,
+    /// Print every match
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Go on printing new matches
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Also list what operators, and flowlock itself, did
+    #[arg(long)]
+    events: bool,
+}
+
+impl List {
+    pub fn run(self, operator: &Operator, json: bool) -> Result<()> {
+        let filter = Filter::from(self.filters);
+        let last_seq = || operator.store().last_seq().map_err(Failure::from);
+        let print = |entry: &Entry| match json {
+            true => terminal::json(entry),
+            false => terminal::line(line(entry)),
+        };
+        if !json {
+            let heads = ["ID", "TIME", "VERDICT", "EXIT", "LABEL", "COMMAND"];
+            terminal::line(columns(heads))?;
+        }
+        let mut done = 0;
+        if !self.all {
+            let mut latest = filter.query(Order::NewestFirst);
+            done = last_seq()?;
+            latest.seq = 1..=done;
+            let mut entries = operator.list(&latest, self.events, self.limit.saturating_add(1))?;
+            let has_more = entries.len() > self.limit;
+            entries.truncate(self.limit);
+            entries.iter().rev().try_for_each(print)?;
+            if has_more && !self.follow && !json {
+                terminal::line("(earlier ones are left out: see `--limit` and `--all`)")?;
+            }
+        }
+        if !self.all && !self.follow {
+            return Ok(());
+        }
+        loop {
+            let (mut later, last) = (filter.query(Order::OldestFirst), last_seq()?);
+            later.seq = done + 1..=last;
+            let entries = operator.list(&later, self.events, PAGE)?;
+            entries.iter().try_for_each(print)?;
+            done = entries.get(PAGE - 1).map_or(last, Entry::seq);
+            match (done == last, self.follow) {
+                (true, true) => std::thread::sleep(POLL),
+                (true, false) => return Ok(()),
+                (false, _) => {}
+            }
+        }
+    }
+}
+
+fn line(entry: &Entry) -> String {
+    match entry {
+        Entry::Execution { call, .. } => {
+            let held = if call.held_files { "+held" } else { "" };
+            columns([
+                short(&call.id),
+                &units::time(call.time_ms),
+                &format!("{}{held}", call.verdict),
+                &call.exit_code.map_or("-".into(), |code| code.to_string()),
+                &units::headline(&call.label.to_string()),
+                &units::headline(&call.command),
+            ])
+        }
+        Entry::Event { event, .. } => {
+            let time = units::time(event.time_ms);
+            let (label, about) = (event.label().to_string(), about(event));
+            let label = event.details.get("label").map_or("-", |_| &label);
+            columns([short(&event.id), &time, &event.action, "-", label, &about])
+        }
+    }
+}
+
+fn about(event: &Event) -> String {
+    let parts = [
+        event
+            .text("execution")
+            .map(|id| format!("call {}", short(id))),
+        event.text("user").map(|user| format!("by {user}")),
+        event
+            .text("reason")
+            .map(|it| format!("({})", units::headline(it))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(" ")
+}
+
+fn columns([id, time, verdict, exit, label, command]: [&str; 6]) -> String {
+    format!("{id:12}  {time:20}  {verdict:14}  {exit:>4}  {label:10}  {command}")
+}

@@ -1,0 +1,179 @@
+//! `audit show`.
+
+use miette::Result;
+
+use crate::cli::terminal::{self, field};
+use crate::cli::units::{self, count};
+use crate::gate::{Decision, FilesOutcome};
+use crate::operator::{Details, Output, short, word};
+use crate::store::{Event, Execution, Outcome, Record, Run};
+
+const MOST_LISTED: usize = 20;
+
+pub fn run(details: &Details, json: bool) -> Result<()> {
+    match &details.record {
+        _ if json => terminal::json(details),
+        Record::Event(event) => show_event(event),
+        Record::Execution(call) => show_call(call, details),
+    }
+}
+
+fn show_event(event: &Event) -> Result<()> {
+    field("event", [&event.id])?;
+    field("time", [units::time(event.time_ms)])?;
+    field("action", [&event.action])?;
+    for (key, value) in event.details.iter().filter(|(_, value)| !value.is_null()) {
+        let text = match (key.as_str(), value.as_str()) {
+            ("label", _) => event.label().to_string(),
+            (_, text) => text.map_or_else(|| value.to_string(), String::from),
+        };
+        field(key, [text])?;
+    }
+    Ok(())
+}
+
+fn show_call(call: &Execution, details: &Details) -> Result<()> {
+    let (time, policy) = (units::time(call.time_ms), &call.policy);
+    field("call", [&call.id])?;
+    field("time", [format!("{time}, for {} ms", call.duration_ms)])?;
+    field("verdict", [call.fate().to_string()])?;
+    field(&word(call.tool), call.command.split('\n'))?;
+    field("directory", [&call.cwd])?;
+    field("conversation", &call.conversation)?;
+    field(
+        "runtime",
+        [format!(
+            "{}, `aboveCeiling` {}",
+            call.runtime, call.above_ceiling
+        )],
+    )?;
+    field(
+        "policy",
+        [format!(
+            "{} ({}), {}",
+            policy.name,
+            short(&policy.digest),
+            policy.mode
+        )],
+    )?;
+    field("mounts", &call.mounts)?;
+    match &call.outcome {
+        Outcome::Refused { refusal } => {
+            field(
+                "refusal",
+                [format!("{}: {}", refusal.code, refusal.message)],
+            )?;
+            field("fix", refusal.fix())?;
+        }
+        Outcome::Ran(run) => show_run(run, &details.output)?,
+    }
+    let handles = details.handles.iter().take(MOST_LISTED).map(|it| {
+        let size = match it.kept {
+            true => units::size(it.bytes),
+            false => "no longer kept".into(),
+        };
+        format!("{}  {}, {size}", it.handle, word(it.kind))
+    });
+    field("handles", handles)?;
+    let events = details.events.iter().map(|event| {
+        let [user, reason] = ["user", "reason"].map(|key| event.text(key).unwrap_or_default());
+        format!(
+            "{}  {} by {user}: {reason}",
+            units::time(event.time_ms),
+            event.action
+        )
+    });
+    field("since", events)
+}
+
+fn show_run(run: &Run, outputs: &[Output]) -> Result<()> {
+    field("label", [run.label.to_string()])?;
+    let trips = run.trips.iter().take(MOST_LISTED).map(|trip| {
+        let what = trip.path.as_deref().or(trip.from.as_deref().map(short));
+        let what = what.map_or_else(String::new, |what| format!(" {what}"));
+        format!(
+            "{}{what}: {} (rule `{}`)",
+            word(trip.cause),
+            trip.label,
+            trip.rule
+        )
+    });
+    field(
+        "met",
+        trips.chain(more(run.trips.len() as u64, MOST_LISTED)),
+    )?;
+    let notes = [
+        (run.ending.timed_out, ", timed out"),
+        (run.ending.cancelled, ", cancelled"),
+        (run.ending.out_of_memory, ", out of memory"),
+        (run.pattern_failed, ", and the pattern failed"),
+    ];
+    let notes = String::from_iter(notes.iter().filter(|(is, _)| *is).map(|(_, note)| *note));
+    field("exit", [format!("{}{notes}", run.ending.code())])?;
+    for output in outputs {
+        let text = output.text.split_terminator('\n');
+        let text = text.map(|line| format!("| {line}"));
+        field(output.name, [summary(output)].into_iter().chain(text))?;
+    }
+    let files = &run.files;
+    let fate = match &files.outcome {
+        FilesOutcome::Landed => "landed".into(),
+        FilesOutcome::Held { reason, .. } => format!("held ({})", word(reason)),
+        FilesOutcome::Discarded { cause } => format!("discarded, as {cause}"),
+    };
+    let is_partial = files.changes.iter().any(|change| change.landed) && run.holds_files();
+    let changes = files.changes.iter().take(MOST_LISTED).map(|change| {
+        let landed = if is_partial && change.landed {
+            " (landed)"
+        } else {
+            ""
+        };
+        format!("{} {}{landed}", change.change, change.path)
+    });
+    if files.count > 0 || files.outcome != FilesOutcome::Landed {
+        let (listed, total) = (
+            changes.len(),
+            format!("{}, {fate}", count(files.count, "change")),
+        );
+        field(
+            "files",
+            [total]
+                .into_iter()
+                .chain(changes)
+                .chain(more(files.count, listed)),
+        )?;
+    }
+    let connections = run.connections.iter().map(|group| {
+        let (times, sent) = (count(group.count, "time"), units::size(group.sent_bytes));
+        format!(
+            "{} {}, {times}, {sent} sent",
+            group.destination,
+            word(group.outcome)
+        )
+    });
+    field("network", connections)?;
+    let told = run.diagnostics.iter();
+    field(
+        "told",
+        told.map(|note| format!("{}: {}", note.code, note.message)),
+    )
+}
+
+fn summary(output: &Output) -> String {
+    let verb = match output.decision {
+        Decision::WouldWithhold => "would be withheld".into(),
+        decision => word(decision),
+    };
+    match (output.bytes, output.crossed_at) {
+        (Some(bytes), Some(offset)) => {
+            format!("{}, {verb} from byte {offset}", count(bytes, "byte"))
+        }
+        (Some(bytes), None) => format!("{}, {verb}", count(bytes, "byte")),
+        (None, _) => verb,
+    }
+}
+
+fn more(total: u64, listed: usize) -> Option<String> {
+    let rest = total.saturating_sub(listed as u64);
+    (rest > 0).then(|| format!("({rest} not named here)"))
+}

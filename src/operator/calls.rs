@@ -1,0 +1,226 @@
+//! Finds one record, or lists many.
+
+use std::ops::ControlFlow;
+
+use serde::Serialize;
+
+use super::{Failure, Operator, Result};
+use crate::gate::{Decision, Stream};
+use crate::label::{Label, printable};
+use crate::store::{Event, Execution, Fate, HandleKind, Order, Query, Record, Term, Tool};
+
+const LONGEST_HEADLINE: usize = 400;
+
+/// One line of a list.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Entry {
+    Execution {
+        seq: i64,
+        #[serde(flatten)]
+        call: Brief,
+    },
+    Event {
+        seq: i64,
+        #[serde(flatten)]
+        event: Event,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Brief {
+    pub id: String,
+    pub time_ms: i64,
+    pub verdict: Fate,
+    pub tool: Tool,
+    /// Its start.
+    pub command: String,
+    pub conversation: Option<String>,
+    pub runtime: String,
+    pub label: Label,
+    pub exit_code: Option<i32>,
+    pub held_files: bool,
+}
+
+impl From<&Execution> for Brief {
+    fn from(call: &Execution) -> Self {
+        let run = call.run();
+        let mut command: String = call.command.chars().take(LONGEST_HEADLINE).collect();
+        command.extend((command.len() < call.command.len()).then_some('…'));
+        Self {
+            id: call.id.clone(),
+            time_ms: call.time_ms,
+            verdict: call.fate(),
+            tool: call.tool,
+            command,
+            conversation: call.conversation.clone(),
+            runtime: call.runtime.clone(),
+            label: run.map(|run| run.label.clone()).unwrap_or_default(),
+            exit_code: run.map(|run| run.ending.code()),
+            held_files: run.is_some_and(|run| run.holds_files()),
+        }
+    }
+}
+
+/// A concealed record, and what has become of its data since.
+#[derive(Serialize)]
+pub struct Details {
+    pub seq: i64,
+    #[serde(flatten)]
+    pub record: Record,
+    pub verdict: Option<Fate>,
+    pub output: Vec<Output>,
+    pub handles: Vec<KeptHandle>,
+    /// What operators did about it.
+    pub events: Vec<Event>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Output {
+    /// `stdout` or `stderr`, or a pattern's `result` or `error`.
+    pub name: &'static str,
+    /// The start of what was released.
+    pub text: String,
+    /// `None` for a pattern.
+    pub bytes: Option<u64>,
+    /// Where the label crossed this output's ceiling.
+    pub crossed_at: Option<u64>,
+    pub decision: Decision,
+}
+
+#[derive(Serialize)]
+pub struct KeptHandle {
+    pub handle: String,
+    pub kind: HandleKind,
+    pub bytes: u64,
+    /// Whether its data is still there.
+    pub kept: bool,
+}
+
+impl Operator {
+    /// The first `most` matches, in the query's order.
+    pub fn list(&self, query: &Query, with_events: bool, most: usize) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        self.store.find(query, |seq, record| {
+            entries.extend(Entry::new(seq, record, with_events));
+            match entries.len() < most {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            }
+        })?;
+        entries.truncate(most);
+        Ok(entries)
+    }
+
+    pub fn show(&self, name: &str) -> Result<Details> {
+        let (seq, record) = self.find(name)?;
+        let mut details = Details {
+            seq,
+            record: record.concealed(),
+            verdict: None,
+            output: Vec::new(),
+            handles: Vec::new(),
+            events: Vec::new(),
+        };
+        let Record::Execution(call) = &details.record else {
+            return Ok(details);
+        };
+        (details.verdict, details.output) = (Some(call.fate()), output(call));
+        details.handles = Vec::from_iter(self.handles(call)?.into_iter().map(|it| KeptHandle {
+            kept: it.is_kept(),
+            handle: it.handle,
+            kind: it.kind,
+            bytes: it.bytes,
+        }));
+        let about = Query::new(vec![Term::about(&call.id)], Order::OldestFirst);
+        self.store.find(&about, |_, record| {
+            if let Record::Event(event) = record {
+                details.events.push(event);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(details)
+    }
+
+    /// The call that `name` means, with nothing concealed.
+    pub(super) fn call(&self, name: &str) -> Result<Execution> {
+        match self.find(name)?.1 {
+            Record::Execution(call) => Ok(*call),
+            Record::Event(event) => Err(Failure::NotACall(super::short(&event.id).into())),
+        }
+    }
+
+    /// `name` is the start of an id, a handle, or `last` for the latest call.
+    fn find(&self, name: &str) -> Result<(i64, Record)> {
+        let quoted = || printable(&name.chars().take(80).collect::<String>());
+        let mut id = normal(name);
+        if id == "last" {
+            let everything = Query::new(Vec::new(), Order::NewestFirst);
+            if let Some(Entry::Execution { call, .. }) = self.list(&everything, false, 1)?.pop() {
+                id = call.id;
+            }
+        } else if let Some(handle) = self.store.handle(&id)? {
+            id = handle.execution;
+        }
+        match &self.store.links_named(&id)?[..] {
+            [link] if !id.is_empty() => Ok((link.seq, link.record()?)),
+            [_, _] if !id.is_empty() => Err(Failure::Ambiguous(quoted())),
+            _ => Err(Failure::Unknown(quoted())),
+        }
+    }
+}
+
+/// An id or a handle as it is stored, however it was pasted.
+pub(super) fn normal(name: &str) -> String {
+    name.trim().to_ascii_lowercase()
+}
+
+impl Entry {
+    pub fn seq(&self) -> i64 {
+        match self {
+            Self::Execution { seq, .. } | Self::Event { seq, .. } => *seq,
+        }
+    }
+
+    fn new(seq: i64, record: Record, with_events: bool) -> Option<Self> {
+        match record {
+            Record::Execution(call) => {
+                let call = Brief::from(&*call);
+                Some(Self::Execution { seq, call })
+            }
+            Record::Event(event) => with_events.then_some(Self::Event { seq, event }),
+        }
+    }
+}
+
+fn output(call: &Execution) -> Vec<Output> {
+    let Some(run) = call.run() else {
+        return Vec::new();
+    };
+    let texts = [&run.released_stdout, &run.released_stderr];
+    if call.tool == Tool::Pattern {
+        let is_told_error = !run.released_stderr.is_empty();
+        let whole = |verdict: &crate::gate::Verdict| Output {
+            name: if is_told_error { "error" } else { "result" },
+            text: texts[usize::from(is_told_error)].clone(),
+            bytes: None,
+            crossed_at: verdict.crossing.map(|_| 0),
+            decision: verdict.decision,
+        };
+        return run.seen_verdicts().map(whole).collect();
+    }
+    let each = |(stream, text): (Stream, &String)| {
+        let verdict = run.verdict(stream.sink())?;
+        Some(Output {
+            name: stream.sink().as_str(),
+            text: text.clone(),
+            bytes: Some(run.written(stream)),
+            crossed_at: verdict.crossing.map(|_| run.written_below_ceiling(stream)),
+            decision: verdict.decision,
+        })
+    };
+    let streams = Stream::BOTH.into_iter().zip(texts);
+    streams.filter_map(each).collect()
+}

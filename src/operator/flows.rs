@@ -1,0 +1,220 @@
+//! Every way in which data with a label left, as far as the log can tell.
+
+use std::ops::ControlFlow;
+
+use serde::Serialize;
+
+use super::{Action, Brief, Filter, Operator, Result};
+use crate::gate::{Carriage, Connections, Decision, FilesOutcome, Stream, Verdict};
+use crate::label::{Atom, Label};
+use crate::policy::Sink;
+use crate::store::{Event, Execution, Order, Record, Run, Term, Tool};
+
+/// What no record can show.
+const BLIND_SPOTS: [&str; 8] = [
+    "calls that are still running, were killed with flowlock, or used another state directory",
+    "copies of the data that no rule labels, such as one committed to git",
+    "what the caller did with data that it was shown, outside calls that name the same conversation",
+    "what programs on the host did with the source files, or with files that landed",
+    "where data went after an exchange rule or an operator took its label away",
+    "traffic on a network that the policy accepts as unmediated",
+    "how long a call took, and what it did to shared resources such as free space",
+    "whether labelled bytes were really sent: a call that had read them counts as sending them",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Way {
+    /// A ceiling admits the label, perhaps after exchange.
+    Ceiling,
+    /// A pattern's result left with its text sealed.
+    Sealed,
+    Budget,
+    Network,
+    Operator,
+    /// Only because the mode does not enforce.
+    Observe,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Departure {
+    /// That of the call, or of the operator's act.
+    pub id: String,
+    pub time_ms: i64,
+    pub way: Way,
+    /// Sinks, a host, or the operator's act.
+    pub to: Vec<String>,
+    pub rules: Vec<String>,
+    /// At most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bits: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<u64>,
+    /// The command's start, or the operator's reason.
+    pub about: String,
+}
+
+impl Operator {
+    /// Visits the departures of `atom`, oldest first, and returns the blind spots.
+    pub fn flows(
+        &self,
+        atom: &Atom,
+        filter: &Filter,
+        mut visit: impl FnMut(Departure) -> ControlFlow<()>,
+    ) -> Result<Vec<String>> {
+        let (term, mut query) = (Term::label(atom), filter.query(Order::OldestFirst));
+        query.terms.push(term.clone());
+        let has_atom = |label: &Label| Term::of_label(label).any(|had| had == term);
+        self.store.find(&query, |_, record| {
+            let departures = match &record {
+                Record::Execution(call) => of_call(call, has_atom).unwrap_or_default(),
+                Record::Event(event) => Vec::from_iter(of_event(event)),
+            };
+            departures.into_iter().try_for_each(&mut visit)
+        })?;
+        let untracked = self.store.search()?.count(&Term::untracked())?;
+        let untracked = (untracked > 0)
+            .then(|| format!("calls in mode `disabled`, which tracks no reads: {untracked} ran"));
+        let always = BLIND_SPOTS.map(String::from);
+        Ok(untracked.into_iter().chain(always).collect())
+    }
+}
+
+fn of_call(call: &Execution, has_atom: impl Fn(&Label) -> bool) -> Option<Vec<Departure>> {
+    let run = call.run()?;
+    let since = run.history.stages().iter().position(has_atom)?;
+    let about = Brief::from(call).command;
+    let depart = |way, to: &str, rules: &[String]| Departure {
+        id: call.id.clone(),
+        time_ms: call.time_ms,
+        way,
+        to: vec![to.into()],
+        rules: rules.into(),
+        bytes: None,
+        bits: None,
+        files: None,
+        about: about.clone(),
+    };
+    let mut departures: Vec<Departure> = Vec::new();
+    for verdict in run.seen_verdicts() {
+        for way in ways(verdict, since) {
+            let mut next = depart(way, verdict.sink.as_str(), &verdict.rules);
+            next.bytes = bytes(run, verdict, since);
+            next.bits = (run.charge.as_ref().filter(|_| way == Way::Budget)).map(|it| it.bits);
+            match departures.iter_mut().find(|known| known.way == way) {
+                Some(known) => known.absorb(next),
+                None => departures.push(next),
+            }
+        }
+    }
+    let landed = landed_files(run);
+    if let Some(verdict) = run.verdict(Sink::Workspace).filter(|_| landed > 0) {
+        let way = match verdict.decision {
+            Decision::WouldWithhold => Way::Observe,
+            _ => Way::Ceiling,
+        };
+        departures.push(Departure {
+            files: Some(landed),
+            ..depart(way, Sink::Workspace.as_str(), &verdict.rules)
+        });
+    }
+    for group in &run.connections {
+        departures.extend(network_way(group, since).map(|way| Departure {
+            bytes: Some(group.sent_bytes),
+            ..depart(way, &group.destination, group.rule.as_slice())
+        }));
+    }
+    // For a command, `model` carries only notes, which is news only if no channel was open.
+    let has_channels = |departure: &&mut Departure| departure.to.len() > 1;
+    if call.tool != Tool::Pattern {
+        for departure in departures.iter_mut().filter(has_channels) {
+            departure.to.retain(|sink| sink != Sink::Model.as_str());
+        }
+    }
+    Some(departures)
+}
+
+impl Departure {
+    fn absorb(&mut self, other: Self) {
+        self.to.extend(other.to);
+        for rule in other.rules {
+            if !self.rules.contains(&rule) {
+                self.rules.push(rule);
+            }
+        }
+        self.bytes = (self.bytes.into_iter().chain(other.bytes)).reduce(|all, more| all + more);
+    }
+}
+
+/// How a sink that the caller reads let out data that the label held from stage `since` on.
+fn ways(verdict: &Verdict, since: usize) -> impl Iterator<Item = Way> {
+    let was_admitted = verdict.crossing.is_none_or(|crossing| since < crossing);
+    let despite_ceiling = match verdict.decision {
+        Decision::WouldWithhold if !was_admitted => Some(Way::Observe),
+        Decision::OnBudget => Some(Way::Budget),
+        Decision::Sealed => Some(Way::Sealed),
+        _ => None,
+    };
+    let by_ceiling = was_admitted.then_some(Way::Ceiling);
+    by_ceiling.into_iter().chain(despite_ceiling)
+}
+
+fn bytes(run: &Run, verdict: &Verdict, since: usize) -> Option<u64> {
+    let stream = (Stream::BOTH.into_iter()).find(|stream| stream.sink() == verdict.sink)?;
+    let until = (verdict.crossing).filter(|_| verdict.decision != Decision::WouldWithhold);
+    let [first, past] = [Some(since), until].map(|stage| run.written_before(stream, stage));
+    Some(past.saturating_sub(first))
+}
+
+/// At most: of a partial landing, the record may not list every change.
+fn landed_files(run: &Run) -> u64 {
+    use crate::gate::HoldReason::{Hidden, Protected};
+    match run.files.outcome {
+        FilesOutcome::Landed => run.files.count,
+        FilesOutcome::Held {
+            reason: Protected | Hidden,
+            ..
+        } => {
+            let held = run.files.changes.iter().filter(|change| !change.landed);
+            run.files.count - held.count() as u64
+        }
+        FilesOutcome::Held { .. } | FilesOutcome::Discarded { .. } => 0,
+    }
+}
+
+fn network_way(group: &Connections, since: usize) -> Option<Way> {
+    match group.outcome {
+        _ if group.stage < since => None,
+        Carriage::Unlisted | Carriage::AboveCeiling => None,
+        // The stage at which it was cut sent nothing.
+        Carriage::Cut if group.stage == since => None,
+        Carriage::ReplyAboveCeiling if group.sent_bytes == 0 => None,
+        Carriage::WouldDeny => Some(Way::Observe),
+        // Even without a connection, the name went to a resolver.
+        _ => Some(Way::Network),
+    }
+}
+
+fn of_event(event: &Event) -> Option<Departure> {
+    let action = Action::of(event).filter(|&action| action != Action::HeldDropped)?;
+    let number = |key| event.details.get(key)?.as_u64();
+    let unlabelled = event.details.get("keptLabel") == Some(&false.into());
+    let (user, reason) = (event.text("user")?, event.text("reason")?);
+    Some(Departure {
+        id: event.id.clone(),
+        time_ms: event.time_ms,
+        way: Way::Operator,
+        to: vec![match unlabelled {
+            true => format!("{action} without its label"),
+            false => action.to_string(),
+        }],
+        rules: Vec::new(),
+        bytes: number("bytes"),
+        bits: None,
+        files: number("files"),
+        about: format!("{user}: {reason}"),
+    })
+}

@@ -1,0 +1,106 @@
+//! Lands held files, under the same journal as a call's.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::rehearsal::{Obstacle, Obstacles};
+use crate::gate::HoldReason;
+use crate::label::Label;
+use crate::mark::{Mark, Origin, Reach};
+use crate::operator::{Action, Failure, Operator, Reason, Result};
+use crate::store::Event;
+use crate::supervisor::{PATIENCE, lock_landing, store_labels};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct LandingOptions {
+    pub unlabelled: bool,
+    pub overwrite: bool,
+    pub allow_protected: bool,
+    pub skip_hidden: bool,
+}
+
+#[derive(Serialize)]
+pub struct Landed {
+    pub id: String,
+    pub files: u64,
+    /// Changes over something hidden, which were dropped.
+    pub skipped: u64,
+    /// What the files carry now.
+    pub label: Label,
+}
+
+impl Operator {
+    pub fn land(&self, name: &str, options: LandingOptions, reason: &Reason) -> Result<Landed> {
+        let held = self.held(name)?;
+        let rehearsal = self.rehearse(&held)?;
+        let history = &held.handle.history;
+        let mark = (!options.unlabelled && !history.full().is_public()).then(|| Mark {
+            reach: Reach::Name,
+            history: history.clone(),
+            origin: Origin::Landing(held.call.id.clone()),
+            stand_in: None,
+        });
+        let _lull = self.store.wait_for_lull(PATIENCE);
+        let _alone = lock_landing(&self.store)?;
+        let (plan, obstacles) = rehearsal.plan(mark.is_some())?;
+        // Whoever lands files that were held for being protected knows that they are.
+        let allow_protected = options.allow_protected || held.reason == HoldReason::Protected;
+        let options = LandingOptions {
+            allow_protected,
+            ..options
+        };
+        options.check(&obstacles)?;
+
+        let mut landed = Landed {
+            id: held.call.id.clone(),
+            files: 0,
+            skipped: 0,
+            label: (mark.as_ref().map(|mark| mark.history.full().clone())).unwrap_or_default(),
+        };
+        plan.each_change(|change| match change.hold {
+            Some(_) => landed.skipped += 1,
+            None => landed.files += 1,
+        });
+        let mut details = held.details();
+        (details["files"], details["options"]) = (json!(landed.files), json!(options));
+        details["keptLabel"] = json!(landed.label == *history.full());
+        let event = Event {
+            id: rehearsal.id.clone(),
+            ..self.event(Action::HeldLanded, Some(reason), details)?
+        };
+
+        plan.set_aside(&rehearsal.staging.path.join("skipped"))?;
+        let landing = plan.land(mark, |labels| store_labels(&self.store, labels))?;
+        match self.commit(event, |store| store.expire_handle(&held.handle.handle)) {
+            Ok(true) => landing.commit(),
+            unrecorded => {
+                landing.undo()?;
+                return Err(unrecorded.err().unwrap_or_else(|| held.gone()));
+            }
+        }
+        if let Err(error) = self.store.remove_data(&held.handle.handle) {
+            tracing::warn!(%error, "the copy of files that have landed is left for retention");
+        }
+        Ok(landed)
+    }
+}
+
+impl LandingOptions {
+    fn check(self, obstacles: &Obstacles) -> Result<()> {
+        let check = |obstacle, is_waived: bool, failure: fn(usize) -> Failure| {
+            let found = obstacles.iter().filter(|(_, found)| *found == obstacle);
+            match found.count() {
+                count if count > 0 && !is_waived => Err(failure(count)),
+                _ => Ok(()),
+            }
+        };
+        check(Obstacle::Hidden, self.skip_hidden, Failure::Hidden)?;
+        check(Obstacle::Conflict, self.overwrite, Failure::Conflict)?;
+        check(
+            Obstacle::Protected,
+            self.allow_protected,
+            Failure::Protected,
+        )
+    }
+}
