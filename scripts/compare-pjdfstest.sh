@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# compare-pjdfstest.sh BINARY PJDFSTEST: runs the POSIX file system suite on a bare directory and
+# inside flowlock's view, and fails if any case ends differently.
+#
+# Get the suite with `cargo install --root DIR pjdfstest`.
+set -euo pipefail
+flowlock=$(realpath "$1")
+scratch=$(mktemp -d)
+trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
+mkdir "$scratch"/{bare,workspace,suite}
+cp "$2" "$scratch/suite/pjdfstest"
+echo secret > "$scratch/workspace/.env"
+
+# The suite wants two accounts to exist. It cannot switch to them without capabilities.
+cat > "$scratch/suite/config.toml" << END
+[features]
+posix_fallocate = {}
+rename_ctime = {}
+utime_now = {}
+utimensat = {}
+[settings]
+naptime = 0.02
+allow_remount = false
+expected_failures = []
+[dummy_auth]
+entries = [["nobody", "nogroup"], ["nobody", "nogroup"]]
+END
+
+# Root has no capabilities in a container, so it goes without them on the bare directory too.
+powerless=()
+if [ "$(id -u)" = 0 ]; then powerless=(setpriv --bounding-set=-all --inh-caps=-all); fi
+
+outcomes() { awk '/^[a-z_]+::/ { print $1, $2 }' | sort; }
+
+{ "${powerless[@]}" "$scratch/suite/pjdfstest" -c "$scratch/suite/config.toml" -p "$scratch/bare" || true; } \
+  2> /dev/null | outcomes > "$scratch/bare.txt"
+{ "$flowlock" run --workspace "$scratch/workspace" --state "$scratch/state" --mount "$scratch/suite:/suite:ro" \
+  -- /suite/pjdfstest -c /suite/config.toml -p /workspace || true; } \
+  2> /dev/null < /dev/null | outcomes > "$scratch/view.txt"
+
+for place in bare view; do
+  echo "$place: $(cut -d' ' -f2 "$scratch/$place.txt" | sort | uniq -c | xargs)"
+done
+grep -q ' ok$' "$scratch/view.txt"
+diff "$scratch/bare.txt" "$scratch/view.txt"
+echo "No case differs"
