@@ -82,6 +82,18 @@ fn a_hard_link_is_labelled_in_a_daemon_that_hears_of_it_from_another() {
 }
 
 #[test]
+fn a_daemon_that_started_after_a_rename_hears_of_it_from_one_that_lagged() {
+    let project = project("true");
+    let (early, mut late) = (project.serve(), None);
+    while_stopped(&early, || {
+        project.host("echo s3cret > .env; mv .env x");
+        late = Some(project.serve());
+    });
+    stdout(&early.bash("true"));
+    assert_withheld(&late.unwrap().bash("cat x"));
+}
+
+#[test]
 fn an_exception_in_a_labelled_directory_is_the_only_name_that_does_not_trip() {
     let project = project("mkdir vault; echo hello > vault/README");
     let daemon = project.serve();

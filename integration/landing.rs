@@ -16,11 +16,11 @@ fn conflicts(project: &Project, call: &str, meanwhile: &str) -> bool {
 #[test]
 fn a_change_to_the_same_path_on_the_host_holds_everything() {
     let cases = [
-        ("echo ours > d/f", "sleep 0.02; echo theirs > d/f"),
+        ("echo ours > d/f", "echo theirs > d/f"),
         ("echo ours > d/f", "rm d/f"),
         ("echo ours > new", "echo theirs > new"),
         ("rm -r d", "echo theirs > d/g"),
-        ("rm d/f", "sleep 0.02; echo theirs >> d/f"),
+        ("rm d/f", "echo theirs >> d/f"),
     ];
     for (call, meanwhile) in cases {
         let project = Project::new().after("mkdir d; echo old > d/f");
@@ -235,4 +235,39 @@ fn renaming_a_directory_moves_its_secrets_in_plain_sight() {
         project.host("cat a/locked/.env; stat -c %a a/locked; ls"),
         "s3cret\n555\na\n"
     );
+}
+
+#[test]
+fn a_new_directory_inherits_a_shared_group_from_its_own_parent() {
+    let project = Project::new().after("mkdir -m 2775 team");
+    project.run("mkdir -p team/a/b");
+    assert_eq!(project.host("stat -c %a team/a team/a/b"), "2755\n2755\n");
+}
+
+#[test]
+fn changes_land_although_the_command_locks_the_workspace() {
+    let project = Project::new();
+    let response = project.call(&[], "touch made; chmod 0 .");
+    assert_eq!(response["files"], json!({"policy": "landed"}));
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    std::fs::set_permissions(&project.workspace, mode).unwrap();
+    project.host("test -f made");
+}
+
+#[test]
+fn a_directory_with_a_secret_keeps_its_attributes_and_its_default_access_list() {
+    // Owner rwx, group r-x, others nothing: unlike any mode that the umask would give.
+    let entry = |tag: u8, rights: u8| [tag, 0, rights, 0, 255, 255, 255, 255];
+    let list = [&[2, 0, 0, 0][..], &entry(1, 7), &entry(4, 5), &entry(32, 0)].concat();
+    let project = Project::new().after("mkdir d; echo s3cret > d/.env");
+    xattr::set(
+        project.workspace.join("d"),
+        "system.posix_acl_default",
+        &list,
+    )
+    .unwrap();
+    xattr::set(project.workspace.join("d"), "user.note", b"kept").unwrap();
+    let script = "touch d/new; python3 -c 'import os; print(os.getxattr(\"d\", \"user.note\"))'";
+    assert_eq!(stdout(&project.call(&[], script)), "b'kept'\n");
+    assert_eq!(project.host("stat -c %a d/new"), "640\n");
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # compare-pjdfstest.sh BINARY PJDFSTEST: runs the POSIX file system suite on a bare directory and
-# inside flowlock's view, and fails if any case ends differently.
+# inside flowlock's view, and fails if a case ends differently for no known reason.
 #
 # Get the suite with `cargo install --root DIR pjdfstest`.
 set -euo pipefail
@@ -31,6 +31,9 @@ powerless=()
 if [ "$(id -u)" = 0 ]; then powerless=(setpriv --bounding-set=-all --inh-caps=-all); fi
 
 outcomes() { awk '/^[a-z_]+::/ { print $1, $2 }' | sort; }
+# The suite's character device is 0:0, which an overlay reserves for deletions. And the C library
+# does not know an overlay's limit on links, so the suite skips the case for it.
+comparable() { grep -Ev '::char |^link::link_count_max ' "$1"; }
 
 { "${powerless[@]}" "$scratch/suite/pjdfstest" -c "$scratch/suite/config.toml" -p "$scratch/bare" || true; } \
   2> /dev/null | outcomes > "$scratch/bare.txt"
@@ -42,5 +45,5 @@ for place in bare view; do
   echo "$place: $(cut -d' ' -f2 "$scratch/$place.txt" | sort | uniq -c | xargs)"
 done
 grep -q ' ok$' "$scratch/view.txt"
-diff "$scratch/bare.txt" "$scratch/view.txt"
-echo "No case differs"
+diff <(comparable "$scratch/bare.txt") <(comparable "$scratch/view.txt")
+echo "No other case differs than those that this script names"

@@ -106,8 +106,12 @@ impl Dir {
     }
 
     pub fn set_mode(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
-        let entry = self.beneath(path.as_ref(), OFlag::O_PATH)?;
-        fs::set_permissions(path_of(&entry), Permissions::from_mode(mode))
+        // Not even `.` can be looked up in a directory that we may not search.
+        let is_own = path.as_ref().iter().all(|name| name == ".");
+        let entry = (!is_own).then(|| self.beneath(path.as_ref(), OFlag::O_PATH));
+        let entry = entry.transpose()?;
+        let path = path_of(entry.as_ref().unwrap_or(&self.0));
+        fs::set_permissions(path, Permissions::from_mode(mode))
     }
 
     /// Sets the modification time of the entry `name`, which may be `.`.

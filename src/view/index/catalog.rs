@@ -11,6 +11,7 @@ use nix::sys::inotify::{Inotify, WatchDescriptor};
 
 use super::Ledger;
 use super::links::Links;
+use super::scan::identity;
 use super::trail::{Trace, Trail};
 use super::watch::Observer;
 use crate::locked;
@@ -160,12 +161,13 @@ impl Catalog {
             }
         }
         for pin in news.pins {
-            let (path, is_by_link) = (pin.path.clone(), !pin.by_own_name);
+            let (path, file, is_by_link) = (pin.path.clone(), pin.identity, !pin.by_own_name);
             let is_sources = matches!(pin.mark.origin, Origin::Source(_));
             // Another process has labelled a file that we may have seen under any of its names.
             if self.remember(pin) && is_sources && !self.needs_scan {
-                let entry = path.symlink_metadata();
-                self.needs_scan = entry.is_ok_and(|entry| !entry.is_dir() && entry.nlink() > 1);
+                self.needs_scan = !path.symlink_metadata().is_ok_and(|entry| {
+                    identity(&entry).is(&file) && (entry.is_dir() || entry.nlink() == 1)
+                });
                 changed.extend((is_by_link && self.is_mounted(&path)).then_some(path));
             }
         }

@@ -7,12 +7,14 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
+use std::io::ErrorKind::{CrossesDevices, InvalidInput};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::RenameFlags;
 use serde::{Deserialize, Serialize};
 
+use super::piecemeal::move_tree;
 use crate::sys::dir::{Dir, Time, modified, remove_tree};
 use crate::view::Staging;
 use crate::view::staged::restore_modes;
@@ -21,7 +23,6 @@ const JOURNAL: &str = "journal";
 /// The journal's name once its landing has failed. It is then undone even if the call is recorded.
 const ABANDONED: &str = "journal.abandoned";
 const FORMAT: u32 = 1;
-const NO_REPLACE: RenameFlags = RenameFlags::RENAME_NOREPLACE;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -162,11 +163,7 @@ impl MountJournal {
         self.restyles.iter().for_each(|style| style.unlock(&host));
         for (number, step) in self.steps.iter().enumerate() {
             let (target, name) = host.parent(step.path.as_ref())?;
-            let displace = || {
-                fs::create_dir_all(&self.displaced)?;
-                let place = (&Dir::open(&self.displaced)?, &*slot(number));
-                target.rename(name, place, NO_REPLACE)
-            };
+            let displace = || self.displace((&target, name), number);
             if step.arriving.is_none() {
                 displace()?;
                 continue;
@@ -175,7 +172,9 @@ impl MountJournal {
             if target.entry(name)?.is_some() {
                 // An exchange never leaves the name empty, but not every file system has it.
                 match origin.rename(name, (&target, name), RenameFlags::RENAME_EXCHANGE) {
-                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => displace()?,
+                    Err(error) if matches!(error.kind(), InvalidInput | CrossesDevices) => {
+                        displace()?
+                    }
                     exchanged => {
                         exchanged?;
                         continue;
@@ -192,6 +191,19 @@ impl MountJournal {
         })
     }
 
+    fn displace(&self, (parent, name): (&Dir, &OsStr), number: usize) -> io::Result<()> {
+        fs::create_dir_all(&self.displaced)?;
+        let displaced = Dir::open(&self.displaced)?;
+        let (whole, part) = (slot(number), partial_slot(number));
+        match parent.rename(name, (&displaced, &whole), RenameFlags::empty()) {
+            Err(error) if error.kind() == CrossesDevices => {
+                move_tree((parent, name), (&displaced, &part))?;
+                displaced.rename(&part, (&displaced, &whole), RenameFlags::empty())
+            }
+            moved => moved,
+        }
+    }
+
     /// Works from any point of `apply`, or of an earlier `undo`.
     fn undo(&self) -> io::Result<()> {
         let host = match Dir::open(&self.host) {
@@ -206,6 +218,10 @@ impl MountJournal {
             let present = target.entry(name)?;
             if let Some(ours) = present.filter(|entry| Some(entry.ino()) == step.arriving) {
                 self.take_back(step, (&target, name), ours.is_dir())?;
+            }
+            if self.displaced.join(partial_slot(number)).exists() {
+                let displaced = Dir::open(&self.displaced)?;
+                move_tree((&displaced, &partial_slot(number)), (&target, name))?;
             }
             let waiting = self.displaced.join(slot(number)).symlink_metadata().is_ok();
             if waiting && target.entry(name)?.is_none() {
@@ -240,6 +256,10 @@ impl MountJournal {
 
 fn slot(number: usize) -> OsString {
     number.to_string().into()
+}
+
+fn partial_slot(number: usize) -> OsString {
+    format!("{number}.part").into()
 }
 
 fn open_journal(staging: &Path) -> Option<PathBuf> {

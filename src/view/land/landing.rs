@@ -162,11 +162,13 @@ impl MountPlan<'_> {
         held: &HashSet<&Path>,
         journal: &MountJournal,
     ) -> io::Result<()> {
-        let shares_group = self.view.root_style.0 & 0o2000 != 0;
         for (top, _) in steps
             .iter()
             .filter(|(_, kind)| *kind != ChangeKind::Removed)
         {
+            // A new directory inherits the bit, as it would have on the host.
+            let parent = self.view.host.entry(top.parent().unwrap_or(top))?;
+            let shares_group = parent.is_some_and(|parent| parent.mode() & 0o2000 != 0);
             self.entry(top)
                 .walk(top, &mut |path, entry| match held.contains(path) {
                     true => Ok(()),

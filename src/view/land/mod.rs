@@ -4,6 +4,7 @@ mod compare;
 mod hold;
 mod journal;
 mod landing;
+mod piecemeal;
 mod plan;
 
 pub(super) use journal::has_open_journal;
