@@ -5,6 +5,9 @@ mod caches;
 mod container;
 mod daemon;
 mod doctor;
+#[path = "../src/fuzz.rs"]
+#[allow(dead_code, reason = "shared with the unit tests, which use the rest")]
+mod fuzz;
 mod generated;
 mod index;
 mod jobs;
@@ -20,6 +23,7 @@ mod policy_replay;
 mod policy_test;
 mod properties;
 mod recovery;
+mod requests;
 mod run;
 mod runtimes;
 mod support;

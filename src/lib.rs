@@ -12,6 +12,8 @@ pub mod cli;
 pub mod diagnostic;
 mod doctor;
 mod egress;
+#[cfg(test)]
+mod fuzz;
 pub mod gate;
 mod http;
 pub mod label;

@@ -3,6 +3,8 @@
 //! It decides nothing. A [`Warden`] is asked before each step that anyone outside could notice.
 
 mod body;
+#[cfg(test)]
+mod fuzzing;
 mod outbound;
 mod proxy;
 mod request;

@@ -62,7 +62,7 @@ impl Request {
         let (port, body) = match (method, uri.scheme_str()) {
             ("CONNECT", None) => (uri.port_u16().ok_or(TARGET)?, Body::Endless),
             ("CONNECT", _) => return Err(TARGET),
-            (_, Some("http")) => (uri.port_u16().unwrap_or(80), framing(head.headers)?),
+            (_, Some("http")) => (http_port(&uri).ok_or(TARGET)?, framing(head.headers)?),
             _ => return Err(TARGET),
         };
         let mut headers = Vec::new();
@@ -114,6 +114,14 @@ impl Request {
         );
         [head.as_bytes(), &self.headers, b"\r\n"].concat()
     }
+}
+
+/// `Uri` reports a port that it cannot read as no port.
+fn http_port(uri: &Uri) -> Option<u16> {
+    let authority = uri.authority()?;
+    let (_, after_user) = (authority.as_str().rsplit_once('@')).unwrap_or(("", authority.as_str()));
+    let is_unstated = after_user.trim_end_matches(':') == authority.host();
+    uri.port_u16().or(is_unstated.then_some(80))
 }
 
 fn framing(headers: &[httparse::Header]) -> Result<Body, &'static str> {

@@ -3,6 +3,8 @@
 mod bundle;
 mod context;
 mod flags;
+#[cfg(test)]
+mod fuzzing;
 mod keeper;
 mod lifecycle;
 mod network;

@@ -56,3 +56,25 @@ fn parse(text: &str, read: impl Fn(&Path) -> io::Result<String>) -> Result<Vec<O
     let arguments = manifest.command.into_iter().chain(script.transpose()?);
     Ok(arguments.map(OsString::from).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{damaged_text, fuzz};
+
+    #[test]
+    fn a_damaged_manifest_is_refused_or_gives_one_command_however_it_was_saved() {
+        let read = |text: &str| parse(text, |_| Ok("script".into()));
+        fuzz(2000, damaged_text(&[SHIPPED[0].1]), |text| {
+            let Ok(command) = read(&text) else {
+                return false;
+            };
+            assert!(!command.is_empty());
+            if !text.contains(['\r', '\u{feff}']) {
+                let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+                assert_eq!(read(&from_windows), Ok(command));
+            }
+            true
+        });
+    }
+}

@@ -178,6 +178,21 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_manifest_is_refused_or_has_a_name_fit_for_a_file() {
+        let texts = crate::fuzz::damaged_text(&SHIPPED.map(|(_, text)| text));
+        crate::fuzz::fuzz(2000, texts, |text| {
+            let parsed = Manifest::parse(&text, "m");
+            match &parsed {
+                Ok(Manifest { name, .. }) => {
+                    assert_eq!(Path::new(name).file_name(), Some(name.as_ref()));
+                }
+                Err(refusal) => assert!(!refusal.message.contains(char::is_control)),
+            }
+            parsed.is_ok()
+        });
+    }
+
+    #[test]
     fn a_mistake_is_refused_by_name() {
         for (right, wrong) in [("claims", "clams"), ("exact-reads", "magic")] {
             let refusal = Manifest::parse(&RUNC.replace(right, wrong), "m").unwrap_err();

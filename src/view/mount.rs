@@ -79,6 +79,21 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_mount_is_refused_or_reads_back_as_itself() {
+        let texts = crate::fuzz::damaged_text(&["/a:b:/data/./c:RO", "a:/b/.", ".:/w:rw"]);
+        crate::fuzz::fuzz(2000, texts, |text| {
+            let Ok(mount) = text.parse::<Mount>() else {
+                return false;
+            };
+            let mode = if mount.read_only { "ro" } else { "rw" };
+            let plain = format!("{}:{}:{mode}", mount.host.display(), mount.guest.display());
+            assert!(mount.guest.has_root() && !mount.guest.iter().any(|name| name == ".."));
+            assert_eq!(plain.parse(), Ok(mount));
+            true
+        });
+    }
+
+    #[test]
     fn a_mount_needs_a_plain_absolute_guest() {
         for text in [
             "/a",

@@ -281,3 +281,30 @@ proptest! {
         prop_assert!(outcomes.len() as f64 <= 2_f64.powi(schema.bits().unwrap() as i32));
     }
 }
+
+#[test]
+fn a_damaged_schema_is_refused_or_passes_only_what_the_standard_does() {
+    use crate::fuzz::{damaged_json, fuzz};
+    let schemas = damaged_json(&[
+        json!({"type": "object", "required": ["a"], "additionalProperties": false, "properties": {
+            "a": {"enum": [1, "x"]},
+            "b": {"type": "array", "maxItems": 2, "items": {"type": "boolean"}},
+        }}),
+        json!({"$defs": {"n": {"type": "integer", "minimum": 0, "maximum": 3}},
+            "properties": {"a": {"oneOf": [{"$ref": "#/$defs/n"}, {"pattern": "^x"}]}},
+            "anyOf": [{"required": ["a"]}, {"not": {"const": null}}]}),
+    ]);
+    let values = damaged_json(&[json!({"a": 1, "b": [true]}), json!({"a": "x"})]);
+    fuzz(600, (schemas, values), |(rules, value)| {
+        let Ok(schema) = Schema::new(&rules) else {
+            return false;
+        };
+        let standard = jsonschema::draft202012::new(&rules).unwrap();
+        let checked = schema.check(&value);
+        assert_eq!(checked.is_ok(), standard.is_valid(&value));
+        if let (Ok(valid), Some(_)) = (&checked, schema.bits()) {
+            assert!((schema.canonical(valid)).is_none_or(|value| standard.is_valid(&value)));
+        }
+        true
+    });
+}

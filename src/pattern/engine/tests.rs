@@ -1,4 +1,5 @@
 mod errors;
+mod fuzzing;
 mod inputs;
 mod language;
 

@@ -1,3 +1,4 @@
+mod fuzzing;
 mod judging;
 mod linting;
 mod matching;

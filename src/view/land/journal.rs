@@ -19,6 +19,9 @@ use crate::sys::dir::{Dir, Time, modified, remove_tree};
 use crate::view::Staging;
 use crate::view::staged::restore_modes;
 
+#[cfg(test)]
+mod tests;
+
 const JOURNAL: &str = "journal";
 /// The journal's name once its landing has failed. It is then undone even if the call is recorded.
 const ABANDONED: &str = "journal.abandoned";

@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::*;
+use crate::fuzz::{damaged_text, fuzz};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Entry {
+    Absent,
+    File,
+    Link,
+    Directory,
+}
+
+impl Entry {
+    fn make(self, path: &Path, text: &str) {
+        match self {
+            Self::Absent => Ok(()),
+            Self::File => fs::write(path, text),
+            Self::Link => std::os::unix::fs::symlink(text, path),
+            Self::Directory => fs::create_dir(path).and_then(|()| fs::write(path.join(text), "")),
+        }
+        .unwrap();
+    }
+}
+
+/// The inode at each path.
+fn contents(directory: &Path) -> BTreeMap<PathBuf, u64> {
+    let mut found = BTreeMap::new();
+    for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        let metadata = entry.metadata().unwrap();
+        found.insert(entry.path(), metadata.ino());
+        if metadata.is_dir() {
+            found.extend(contents(&entry.path()));
+        }
+    }
+    found
+}
+
+/// A landing that turns the first of each pair into the second.
+fn prepare(scratch: &Path, changes: &[(Entry, Entry)]) -> Journal {
+    let [host, source] = ["host", "source"].map(|name| scratch.join(name));
+    for directory in [&host, &source] {
+        fs::create_dir(directory).unwrap();
+    }
+    let mut steps = Vec::new();
+    for ((old, new), number) in changes.iter().zip(b'a'..) {
+        let path = OsStr::from_bytes(&[number, 0xff, b'\n', b'"']).to_owned();
+        old.make(&host.join(&path), "old");
+        new.make(&source.join(&path), "new");
+        let arriving = source.join(&path).symlink_metadata().ok();
+        let arriving = arriving.map(|entry| entry.ino());
+        steps.push(Step { path, arriving });
+    }
+    let mounts = vec![MountJournal {
+        host,
+        source,
+        displaced: scratch.join("displaced"),
+        transit: None,
+        steps,
+        restyles: Vec::new(),
+    }];
+    Journal {
+        mounts,
+        ..Journal::new()
+    }
+}
+
+#[test]
+fn a_landing_cut_at_any_step_is_undone_even_if_the_undoing_is_cut_too() {
+    let entry = || {
+        select(vec![
+            Entry::Absent,
+            Entry::File,
+            Entry::Link,
+            Entry::Directory,
+        ])
+    };
+    let change = (entry(), entry()).prop_filter("", |both| *both != (Entry::Absent, Entry::Absent));
+    let inputs = (vec(change, 1..6), any::<[Index; 2]>());
+    fuzz(300, inputs, |(changes, [landed, undone])| {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut journal = prepare(scratch.path(), &changes);
+        journal.write(scratch.path()).unwrap();
+        let read = || Journal::parse(&fs::read(open_journal(scratch.path()).unwrap()).unwrap());
+        let before = contents(&journal.mounts[0].host);
+
+        let landed = landed.index(changes.len() + 1);
+        journal.mounts[0].steps.truncate(landed);
+        journal.mounts[0].apply(&[]).unwrap();
+        assert_eq!(contents(&journal.mounts[0].host) == before, landed == 0);
+
+        // Undoing goes backwards, and passes over a step whose directory is gone.
+        let mut cut = read().unwrap();
+        for step in &mut cut.mounts[0].steps[..undone.index(changes.len() + 1)] {
+            step.path = "gone/entry".into();
+        }
+        cut.undo(scratch.path()).unwrap();
+        assert!(read().unwrap().undo(scratch.path()).unwrap());
+        assert_eq!(contents(&journal.mounts[0].host), before);
+        landed == changes.len()
+    });
+}
+
+#[test]
+fn a_journal_is_read_only_if_it_is_whole_and_of_this_format() {
+    let text = r#"{"format":1,"mounts":[{"host":"/host","source":"/source","displaced":"/old",
+        "transit":null,"steps":[{"path":{"Unix":[97,255]},"arriving":12}],"restyles":[
+        {"path":{"Unix":[]},"before":{"mode":493,"modified":[1,2]},"after":null}]}]}"#;
+    assert!(Journal::parse(text.as_bytes()).is_ok());
+    assert!((0..text.len()).all(|end| Journal::parse(&text.as_bytes()[..end]).is_err()));
+    fuzz(3000, damaged_text(&[text]), |text| {
+        let parsed = Journal::parse(text.as_bytes());
+        assert!(parsed.iter().all(|journal| journal.format == FORMAT));
+        parsed.is_ok()
+    });
+}
