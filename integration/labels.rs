@@ -295,3 +295,27 @@ fn modes_that_do_not_enforce_release_everything() {
         ("s3cret\n".into(), &json!({}))
     );
 }
+
+#[test]
+fn working_beside_a_secret_is_not_reading_it() {
+    let project = Project::new().after("echo s3cret > .env; echo .env > .gitignore; git init -q");
+    let script = "ls -la > /dev/null; find . -name .env -size -2; git status --short; touch made";
+    assert_eq!(
+        stdout(&project.call(&[], script)),
+        "./.env\n?? .gitignore\n"
+    );
+    project.host("test -f made");
+}
+
+#[test]
+fn all_that_was_written_before_the_crossing_is_released() {
+    let project = Project::new().after("echo s3cret > .env");
+    let daemon = project.serve();
+    // Less than a pipe holds, and more.
+    for size in [1, 4096, 65_536, 200_000].repeat(5) {
+        let response = daemon.bash(&format!("printf %{size}s; read -r < .env; echo after"));
+        assert_withheld(&response);
+        let released = released(&response, "stdout");
+        assert!(released == " ".repeat(size), "{} of {size}", released.len());
+    }
+}

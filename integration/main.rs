@@ -27,4 +27,5 @@ mod requests;
 mod run;
 mod runtimes;
 mod support;
+mod threat_model;
 mod traces;

@@ -130,6 +130,16 @@ fn file_operation() -> impl Strategy<Value = String> {
         "echo new > t; mv -f t {1}",
         "truncate -s 2 {1}",
         "rm -f {1}; echo linked > {1} && ln {1} {2}",
+        "ln -s /dev/null t && mv -T t {1}",
+        "ln -sr {1} {2}",
+        "touch -hd 2001-02-03 {1}",
+        "rm -rf {1}; mkdir {1}",
+        "mv {1} aside && { mv -T {2} {1}; mv -T aside {2}; }; rm -rf aside",
+        "mkdir {1}; mkfifo {1}/pipe",
+        "echo odd > {1}/$'-\\n\\xff *'",
+        "sed -i s/old/edited/ {1}",
+        "printf x | dd of={1} seek=9 conv=notrunc",
+        "chmod 1777 {1}",
     ]);
     (template, path(), path())
         .prop_map(|(template, one, two)| template.replace("{1}", one).replace("{2}", two))
@@ -147,9 +157,17 @@ proptest! {
     }
 
     #[test]
-    fn landing_matches_a_plain_shell(operations in prop::collection::vec(file_operation(), 4..24)) {
-        let setup = "mkdir -p d/e ro; echo old | tee a d/a d/e/f ro/a; echo s3cret > .env; chmod 555 ro";
-        let [sandboxed, plain] = [(); 2].map(|()| Project::new().after(setup));
+    fn landing_matches_a_plain_shell(
+        operations in prop::collection::vec(file_operation(), 4..24),
+        is_state_elsewhere: bool,
+    ) {
+        let setup = "mkdir -p d/e ro; echo old | tee a d/a d/e/f ro/a; echo s3cret > .env; chmod 555 ro
+            find . -exec touch -d 2000-01-02 {} +";
+        let [mut sandboxed, plain] = [(); 2].map(|()| Project::new().after(setup));
+        let memory = tempfile::tempdir_in("/dev/shm").unwrap();
+        if is_state_elsewhere {
+            sandboxed.state = memory.path().join("state");
+        }
         let script: String = operations.iter().map(|line| format!("({line}) 2>/dev/null; echo $?\n")).collect();
         std::fs::write(plain.path("script"), &script).unwrap();
         // Root in a container has no capabilities, so root on the host must do without them too.
@@ -158,7 +176,8 @@ proptest! {
         let response = sandboxed.call(&[], &script);
         prop_assert_eq!(crate::support::stdout(&response), expected);
         prop_assert_eq!(&response["files"]["policy"], "landed");
-        let contents = format!("{LISTING}; grep -r . . | sort");
+        let old_times = "find . ! -newermt 2002-01-01 -printf '%p %TF\\n' | sort";
+        let contents = format!("{LISTING}; {old_times}; grep -ra . . | sort");
         prop_assert_eq!(sandboxed.host(&contents), plain.host(&contents));
     }
 }

@@ -25,7 +25,8 @@ class Client:
     def __init__(self, daemon: Daemon, number: int, seed: float) -> None:
         self.daemon, self.home, self.random = daemon, f"client-{number}", random.Random(seed)
         self.answered: list[str] = []
-        self.calls = self.busy = self.appended = 0
+        self.appended: list[str] = []
+        self.calls = self.busy = 0
         daemon.rig.host(f"mkdir -p {self.home}/a; touch {self.home}/a/file")
 
     def call(self, request: Json, route: str = "bash", wanted: int = 200) -> Json:
@@ -61,9 +62,11 @@ class Client:
         require(landed == f"{text}\n", "a change did not land")
 
     def contend(self) -> None:
-        files = self.bash("echo line >> shared")["files"]
+        # Each line is unique, because two calls that write the same bytes do not conflict.
+        line = f"{self.home}-{self.calls}"
+        files = self.bash(f"echo {line} >> shared")["files"]
         require(files["policy"] == "landed" or files["reason"] == "conflict", str(files))
-        self.appended += files["policy"] == "landed"
+        self.appended += [line] if files["policy"] == "landed" else []
 
     def pass_on(self) -> None:
         held = self.bash("tee copy < .env")
@@ -141,8 +144,8 @@ def mixed_calls(trial: Trial) -> str:
     require(resident[-1] < max(resident[:-2]) + MOST_GROWTH_KIB, f"memory grew: {sizes} MiB")
     daemon.stop()
 
-    lines = len((rig.workspace / "shared").read_text().splitlines())
-    require(lines == sum(one.appended for one in clients), "an update was lost")
+    lines = sorted((rig.workspace / "shared").read_text().splitlines())
+    require(lines == sorted(line for one in clients for line in one.appended), "an update was lost")
     require(not (rig.workspace / "abandoned").exists(), "a cancelled call landed")
     rig.require_recorded([name for one in clients for name in one.answered])
     calls, busy = sum(one.calls for one in clients), sum(one.busy for one in clients)

@@ -65,6 +65,7 @@ impl Request {
             (_, Some("http")) => (http_port(&uri).ok_or(TARGET)?, framing(head.headers)?),
             _ => return Err(TARGET),
         };
+        let host = uri.host().filter(|host| !host.is_empty());
         let mut headers = Vec::new();
         for header in head.headers.iter() {
             if !DROPPED.contains(&&*header.name.to_ascii_lowercase()) {
@@ -78,7 +79,7 @@ impl Request {
             Body::Endless => {}
         }
         Ok(Self {
-            host: uri.host().ok_or(TARGET)?.to_ascii_lowercase(),
+            host: host.ok_or(TARGET)?.to_ascii_lowercase(),
             port,
             body,
             early: early.into(),

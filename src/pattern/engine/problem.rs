@@ -3,6 +3,7 @@
 use oxc::diagnostics::OxcDiagnostic;
 
 use crate::gate::result::shorten;
+use crate::label::printable;
 
 const MAX_SENTENCE_CHARS: usize = 200;
 /// How many characters of the line are shown on each side of the position.
@@ -48,7 +49,7 @@ impl Problem {
             .collect();
 
         let file = file.map(|file| format!("`{file}`, ")).unwrap_or_default();
-        let sentence = shorten(&self.message, MAX_SENTENCE_CHARS);
+        let sentence = shorten(&printable(&self.message), MAX_SENTENCE_CHARS);
         let summary = format!("{file}line {line}, column {column}: {sentence}");
         match excerpt.trim() {
             "" => summary,
