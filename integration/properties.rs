@@ -130,8 +130,8 @@ fn file_operation() -> impl Strategy<Value = String> {
         "echo new > t; mv -f t {1}",
         "truncate -s 2 {1}",
         "rm -f {1}; echo linked > {1} && ln {1} {2}",
-        "ln -s /dev/null t && mv -T t {1}",
-        "ln -sr {1} {2}",
+        // Links lead only downwards: the plain shell would follow any other out of its directory.
+        "ln -sT {1} {2}",
         "touch -hd 2001-02-03 {1}",
         "rm -rf {1}; mkdir {1}",
         "mv {1} aside && { mv -T {2} {1}; mv -T aside {2}; }; rm -rf aside",

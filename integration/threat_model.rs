@@ -10,7 +10,10 @@ fn read(path: &str) -> String {
 #[test]
 fn each_promise_names_tests_and_all_of_them_exist() {
     let page = read("docs/threat-model.md");
-    let promises = Vec::from_iter(page.split("\n### ").filter(|part| part.contains("| Held by |")));
+    let promises = Vec::from_iter(
+        page.split("\n### ")
+            .filter(|part| part.contains("| Held by |")),
+    );
     assert_eq!(promises.len(), 5);
     for promise in promises {
         let quoted = || promise.split('`').skip(1).step_by(2);

@@ -17,7 +17,9 @@ DEPTH = 5000
 def fork_bomb(trial: Trial) -> str:
     limit, spare = 32, 12
     daemon = Daemon(Rig(trial, f"[limits]\nprocesses = {limit}\n"))
-    bomb = "perl -e 'for (1..9) { defined(fork) or select(undef, undef, undef, 0.01), redo }; sleep 9'"
+    bomb = (
+        "perl -e 'for (1..9) { defined(fork) or select(undef, undef, undef, 0.01), redo }; sleep 9'"
+    )
     with ThreadPoolExecutor(1) as pool:
         call, most = pool.submit(daemon.bash, bomb, timeoutMs=2000), 0
         while not call.done():
@@ -35,7 +37,9 @@ def memory_hog(trial: Trial) -> str:
     hog = "perl -e 'push @all, q(x) x 1e6 for 1..500'"
     responses = [daemon.bash(script) for script in [hog, "head -c 500M /dev/zero > /tmp/big"]]
     for response in responses:
-        is_explained = "out-of-memory" in client.codes(response) or client.released(response, "stderr")
+        is_explained = "out-of-memory" in client.codes(response) or client.released(
+            response, "stderr"
+        )
         require(response["exitCode"]["value"] and is_explained, f"a hog went on: {response}")
     hidden = daemon.bash(f"cat .env; {hog}")
     require_withheld(hidden)

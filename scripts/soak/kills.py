@@ -59,7 +59,9 @@ class Round:
         return has_landed
 
 
-def begin(rig: Rig, script: str, is_daemon: bool) -> tuple[subprocess.Popen[bytes], Callable[[], str]]:
+def begin(
+    rig: Rig, script: str, is_daemon: bool
+) -> tuple[subprocess.Popen[bytes], Callable[[], str]]:
     """The supervisor of a call, and what waits for the id in its answer."""
     if not is_daemon:
         process = rig.start_one_shot(script)

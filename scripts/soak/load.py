@@ -70,7 +70,10 @@ class Client:
 
     def pass_on(self) -> None:
         held = self.bash("tee copy < .env")
-        handles = {"stdin": {"$handle": held["stdout"]["handle"]}, "with": [held["files"]["handle"]]}
+        handles = {
+            "stdin": {"$handle": held["stdout"]["handle"]},
+            "with": [held["files"]["handle"]],
+        }
         require_withheld(self.call({"command": "cmp - copy", **handles}))
 
     def flood(self) -> None:

@@ -48,7 +48,9 @@ class Rig:
             )
 
     def start_one_shot(self, script: str, *flags: str) -> subprocess.Popen[bytes]:
-        return self.start("run", "--json", *flags, "--", "bash", "-c", script, stdout=subprocess.PIPE)
+        return self.start(
+            "run", "--json", *flags, "--", "bash", "-c", script, stdout=subprocess.PIPE
+        )
 
     def one_shot(self, script: str, *flags: str) -> Json:
         output, _ = self.start_one_shot(script, *flags).communicate()

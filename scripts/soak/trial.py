@@ -65,5 +65,5 @@ class Trial:
             raise Skipped("mounting needs root")
         point = self.directory()
         subprocess.run([*command, point], check=True)
-        self.cleanup.callback(subprocess.run, ["umount", "--lazy", point], check=False)
+        self.cleanup.callback(subprocess.call, ["umount", "--lazy", str(point)])
         return point

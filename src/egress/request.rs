@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use http::Uri;
+use http::uri::{Authority, Uri};
 
 use super::body::{Body, Chunk};
 
@@ -65,7 +65,9 @@ impl Request {
             (_, Some("http")) => (http_port(&uri).ok_or(TARGET)?, framing(head.headers)?),
             _ => return Err(TARGET),
         };
-        let host = uri.host().filter(|host| !host.is_empty());
+        // Without the user name before it, a host may be empty or have half a pair of brackets.
+        let stands_alone = |host: &&str| host.parse().is_ok_and(|it: Authority| it.host() == *host);
+        let host = uri.host().filter(stands_alone);
         let mut headers = Vec::new();
         for header in head.headers.iter() {
             if !DROPPED.contains(&&*header.name.to_ascii_lowercase()) {
