@@ -1,14 +1,22 @@
 #!/usr/bin/env bash
-# compare-pjdfstest.sh BINARY PJDFSTEST: runs the POSIX file system suite on a bare directory and
-# inside flowlock's view, and fails if a case ends differently for no known reason.
-#
-# Get the suite with `cargo install --root DIR pjdfstest`.
+# compare-pjdfstest.sh BINARY: runs the POSIX file system suite on a bare directory and inside
+# flowlock's view, and fails if a case ends differently for no known reason.
 set -euo pipefail
 flowlock=$(realpath "$1")
+cd "$(dirname "$0")/.."
+. scripts/setup.sh
+
+suite=target/pjdfstest/bin/pjdfstest
+if [ ! -x "$suite" ]; then
+  need_rust
+  [ -e /usr/include/sys/acl.h ] || need /usr/include/sys/acl.h:libacl1-dev
+  cargo install --quiet --locked --debug --root target/pjdfstest pjdfstest@0.2.2
+fi
+
 scratch=$(mktemp -d)
 trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
 mkdir "$scratch"/{bare,workspace,suite}
-cp "$2" "$scratch/suite/pjdfstest"
+cp "$suite" "$scratch/suite/pjdfstest"
 echo secret > "$scratch/workspace/.env"
 
 # The suite wants two accounts to exist. It cannot switch to them without capabilities.
