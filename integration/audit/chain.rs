@@ -68,7 +68,10 @@ fn a_search_index_that_hides_a_record_is_reported() {
     assert_eq!(project.ask_lines("audit list --label secret").len(), 1);
     let index = Connection::open(project.state.join("search-1.db")).unwrap();
     index
-        .execute("DELETE FROM terms WHERE seq = 2", [])
+        .execute(
+            "UPDATE terms SET members = zeroblob(128) WHERE term LIKE 'label%'",
+            [],
+        )
         .unwrap();
     assert!(findings(&project, &[]).contains("disagrees with the log"));
 }

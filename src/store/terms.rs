@@ -11,6 +11,9 @@ use crate::policy::Mode;
 pub struct Term(pub(super) String);
 
 impl Term {
+    /// Followed by an atom in JSON.
+    pub(super) const LABEL: &str = "label ";
+
     pub fn fate(fate: Fate) -> Self {
         Self(format!("fate {fate}"))
     }
@@ -29,7 +32,7 @@ impl Term {
 
     /// The label holds this atom, or an atom of this type.
     pub fn label(atom: &Atom) -> Self {
-        Self(format!("label {}", atom.value()))
+        Self(format!("{}{}", Self::LABEL, atom.value()))
     }
 
     /// A labelled read, or a change, at or beneath this path.

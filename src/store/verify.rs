@@ -8,7 +8,8 @@ use rusqlite::{Connection, Row};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::search::{self, SPAN};
+use super::members::{Members, SPAN};
+use super::search;
 use super::{Link, Record, Result, Search, Store};
 
 const MOST_FINDINGS: usize = 100;
@@ -70,10 +71,10 @@ impl Fingerprint {
         if let Some(detail) = damage(&index)? {
             return Err(std::io::Error::other(detail).into());
         }
-        let mut terms = index.prepare("SELECT term, seq FROM terms")?;
+        let mut terms = index.prepare("SELECT term, span, members FROM terms")?;
         for row in terms.query_map([], |row| row.try_into())? {
-            let (term, seq): (String, i64) = row?;
-            print.add_term(key, &term, seq);
+            let (term, span, members): (String, _, _) = row?;
+            (Members(members).seqs(span)).for_each(|seq| print.add_term(key, &term, seq));
         }
         let mut spans = index.prepare("SELECT span, earliest, latest FROM spans")?;
         for row in spans.query_map([], |row| row.try_into())? {
