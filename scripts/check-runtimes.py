@@ -66,7 +66,9 @@ def main() -> int:
             ("direct", "ro", every),
         ]:
             wrapper = Path(scratch, f"{runtime}-{mode}")
-            wrapper.write_text(WRAPPER.format(binary=shlex.quote(binary), runtime=runtime, mode=mode))
+            wrapper.write_text(
+                WRAPPER.format(binary=shlex.quote(binary), runtime=runtime, mode=mode)
+            )
             wrapper.chmod(0o755)
             played = [unjudged(case) if case["id"] in beyond else case for case in cases]
             found = "".join(pool.map(failure, [wrapper] * len(played), played))

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Lints and type-checks every tracked JavaScript and Python file, with pinned tools that it
+# Lints and type-checks every tracked JavaScript, Python, CSS and HTML file, with pinned tools that it
 # installs under target/. With --fix it first reformats them.
 set -eu
 cd "$(dirname "$0")/.."
@@ -8,6 +8,7 @@ settings=scripts/lint
 fix=${1:-}
 
 javascript() { git ls-files -z '*.js' '*.mjs' '*.d.ts' | xargs -0 -r "$@"; }
+pages() { git ls-files -z '*.css' '*.html' | xargs -0 -r "$@"; }
 python() { git ls-files -z '*.py' | xargs -0 -r "$@"; }
 python_source() { git ls-files -z '*.py' ':!integration' | xargs -0 -r "$@"; }
 
@@ -25,12 +26,14 @@ export NODE_PATH="$tools/node_modules" RUFF_CACHE_DIR="$tools/ruff" MYPY_CACHE_D
 
 if [ "$fix" = --fix ]; then
     javascript prettier --print-width 100 --log-level warn --write
+    pages prettier --print-width 100 --log-level warn --write
     python ruff format --config "$settings/ruff.toml"
 fi
 
 javascript prettier --print-width 100 --log-level warn --check
 # scripts/test-clients.sh lints and type-checks these, as their types come from the binary.
 git ls-files -z 'examples/*.ts' | xargs -0 -r prettier --print-width 100 --log-level warn --check
+pages prettier --print-width 100 --log-level warn --check
 javascript eslint --config "$settings/eslint.config.cjs" --no-warn-ignored --max-warnings 0
 git ls-files -z '*.js' '*.mjs' ':!integration' |
     xargs -0 -r tsc --allowJs --checkJs --noEmit --strict --target esnext --module preserve

@@ -2,13 +2,14 @@
 //!
 //! Imports point down this list only:
 //!
-//! - front doors, which translate and do not decide: `cli`, `http`, `mcp`, `oci`
+//! - front doors, which translate and do not decide: `cli`, `console`, `http`, `mcp`, `oci`
 //! - sequences: `doctor` and `operator` for what an operator does, over `supervisor` for one call
 //! - mechanisms, which report facts: `view`, `sandbox`, `runtime`, `pattern`, `egress`, `store`
 //! - meaning, with no I/O, clock or panic: `label`, `mark`, `policy`, `gate`, `diagnostic`
 //! - the kernel, and the only `unsafe`: `sys`
 
 pub mod cli;
+mod console;
 pub mod diagnostic;
 mod doctor;
 mod egress;

@@ -29,7 +29,10 @@ fn what_was_withheld_did_not_leave_and_the_blind_spots_are_stated() {
     project.ask("held drop last --reason unwanted");
     let told = project.ask("audit flows --label secret");
     assert!(told.starts_with("The log shows no data labelled secret leaving"));
-    assert!(told.contains("committed to git") && !told.contains("disabled"));
+    assert!(told.contains("committed to git") && told.contains("flowlock-oci"));
+    assert!(!told.contains("disabled") && !told.contains("No record"));
+    let misspelt = project.ask("audit flows --label Secret");
+    assert!(misspelt.contains("No record has that label. Check its spelling against: secret\n"));
     let project = project.with_policy("mode = \"disabled\"");
     project.run("cat .env");
     assert!(

@@ -1,6 +1,7 @@
-//! The operator's commands: `audit`, `held` and `label`.
+//! The operator's commands: `audit`, `held`, `label` and `console`.
 
 mod chain;
+mod console;
 mod explain;
 mod flows;
 mod held;

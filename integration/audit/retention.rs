@@ -25,7 +25,9 @@ fn old_data_goes_its_handles_say_so_and_the_chain_still_verifies() {
         let refusal = project.call(&[flag, handle(&call, channel)], "true");
         assert_eq!(codes(&refusal), ["expired-handle"]);
     }
-    assert_eq!(project.events()[0]["action"], "data-expired");
+    let [pruned, expired] = project.events().try_into().unwrap();
+    assert!(pruned["action"] == "pruned" && pruned["details"]["user"].is_string());
+    assert_eq!(expired["action"], "data-expired");
     assert!(
         project
             .ask(&format!("audit explain {name}"))

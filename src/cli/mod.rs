@@ -1,6 +1,7 @@
 //! The command line.
 
 mod audit;
+mod console;
 mod doctor;
 mod generate;
 mod held;
@@ -46,6 +47,8 @@ enum Command {
     Mcp(mcp::Mcp),
     /// Find out what ran, why it was withheld, and whether anything left
     Audit(audit::Audit),
+    /// Serve the audit log, held files and metrics as a web page on loopback
+    Console(console::Console),
     /// Check this host, and say how to fix what would stop flowlock or weaken it
     Doctor(doctor::Doctor),
     /// List runtimes, and prove what they can honour
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Mcp(mcp) => mcp.run(),
         Command::Generate(generate) => generate.run(),
         Command::Audit(audit) => audit.run(),
+        Command::Console(console) => console.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Runtime(runtime) => runtime.run(),
         Command::Held(held) => held.run(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Operator, Result};
-use crate::store::{Event, Record, Retention, Transaction};
+use crate::store::{Event, Expired, Record, Retention, Transaction};
 
 const LONGEST_REASON: usize = 2000;
 
@@ -47,6 +47,7 @@ pub enum Action {
     LabelShown,
     LabelCleared,
     RetentionSet,
+    Pruned,
 }
 
 impl Action {
@@ -107,5 +108,14 @@ impl Operator {
         let event = self.event(Action::RetentionSet, reason, json!(retention))?;
         let set = |store: &Transaction| store.set_retention(retention).map(|()| true);
         self.commit(event, set).map(drop)
+    }
+
+    /// Applying the stored limits is routine. Applying others is an act.
+    pub fn prune(&self, retention: Retention, reason: Option<&Reason>) -> Result<Expired> {
+        if reason.is_some() || retention != self.store.retention()? {
+            let event = self.event(Action::Pruned, reason, json!(retention))?;
+            self.commit(event, |_| Ok(true))?;
+        }
+        Ok(self.store.retain(retention)?)
     }
 }

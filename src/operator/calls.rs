@@ -24,6 +24,7 @@ pub enum Entry {
         seq: i64,
         #[serde(flatten)]
         event: Event,
+        summary: String,
     },
 }
 
@@ -190,7 +191,11 @@ impl Entry {
                 let call = Brief::from(&*call);
                 Some(Self::Execution { seq, call })
             }
-            Record::Event(event) => with_events.then_some(Self::Event { seq, event }),
+            Record::Event(event) => with_events.then(|| Self::Event {
+                seq,
+                summary: super::events::summary(&event),
+                event,
+            }),
         }
     }
 }

@@ -10,11 +10,14 @@ use crate::label::{Atom, Label};
 use crate::policy::Sink;
 use crate::store::{Event, Execution, Order, Record, Run, Term, Tool};
 
+const MOST_SUGGESTED: u32 = 20;
+
 /// What no record can show.
-const BLIND_SPOTS: [&str; 8] = [
+const BLIND_SPOTS: [&str; 9] = [
     "calls that are still running, were killed with flowlock, or used another state directory",
     "copies of the data that no rule labels, such as one committed to git",
     "what the caller did with data that it was shown, outside calls that name the same conversation",
+    "what a harness did under flowlock-oci, where it gets the raw streams and applies the verdict itself",
     "what programs on the host did with the source files, or with files that landed",
     "where data went after an exchange rule or an operator took its label away",
     "traffic on a network that the policy accepts as unmediated",
@@ -57,14 +60,24 @@ pub struct Departure {
     pub about: String,
 }
 
+/// How far the lack of a departure can be trusted.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Caveats {
+    /// If no record at all has the atom, some that records do have: a misspelt one never leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_labels: Option<Vec<Atom>>,
+    pub blind_spots: Vec<String>,
+}
+
 impl Operator {
-    /// Visits the departures of `atom`, oldest first, and returns the blind spots.
+    /// Visits the departures of `atom`, oldest first.
     pub fn flows(
         &self,
         atom: &Atom,
         filter: &Filter,
         mut visit: impl FnMut(Departure) -> ControlFlow<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Caveats> {
         let (term, mut query) = (Term::label(atom), filter.query(Order::OldestFirst));
         query.terms.push(term.clone());
         let has_atom = |label: &Label| Term::of_label(label).any(|had| had == term);
@@ -75,11 +88,16 @@ impl Operator {
             };
             departures.into_iter().try_for_each(&mut visit)
         })?;
-        let untracked = self.store.search()?.count(&Term::untracked())?;
+        let search = self.store.search()?;
+        let known = (search.count(&term)? == 0).then(|| search.label_words(MOST_SUGGESTED));
+        let untracked = search.count(&Term::untracked())?;
         let untracked = (untracked > 0)
             .then(|| format!("calls in mode `disabled`, which tracks no reads: {untracked} ran"));
         let always = BLIND_SPOTS.map(String::from);
-        Ok(untracked.into_iter().chain(always).collect())
+        Ok(Caveats {
+            known_labels: known.transpose()?,
+            blind_spots: untracked.into_iter().chain(always).collect(),
+        })
     }
 }
 

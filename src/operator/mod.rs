@@ -5,6 +5,7 @@
 
 mod act;
 mod calls;
+mod events;
 mod explain;
 mod failure;
 mod filter;
@@ -59,6 +60,11 @@ impl Operator {
             door: "cli",
             policies: Mutex::default(),
         })
+    }
+
+    #[must_use]
+    pub fn through(self, door: &'static str) -> Self {
+        Self { door, ..self }
     }
 
     pub fn store(&self) -> &Store {

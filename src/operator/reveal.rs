@@ -16,7 +16,7 @@ use crate::store::{ChangedFile, Execution, Handle, HandleKind, Run, Tool};
 pub struct Part {
     /// Only this output, and no names.
     pub only: Option<HandleKind>,
-    /// Of each output.
+    /// Of each output, after the part that was released.
     pub most_bytes: u64,
 }
 
@@ -105,10 +105,12 @@ impl Operator {
         if !handle.is_kept() {
             return Ok(None);
         }
+        let released = released(run, handle.kind);
+        let most = most.saturating_add(released);
         let mut withheld = Withheld {
             name: word(handle.kind),
             bytes: Vec::new(),
-            released: released(run, handle.kind),
+            released,
             whole: handle.details["whole"] == true && handle.bytes <= most,
         };
         if let Some(failure) = handle.details["failure"].as_str() {

@@ -16,7 +16,7 @@ pub fn run(explanation: &Explanation, json: bool) -> Result<()> {
     earlier.into_iter().chain(asked).try_for_each(print_step)?;
     if let Some(refusal) = &explanation.refusal {
         terminal::line(format!("refused ({}): {}", refusal.code, refusal.message))?;
-        return terminal::field("fix", refusal.fix());
+        return super::show::print_advice(refusal);
     }
     let widths = explanation
         .sinks

@@ -26,7 +26,7 @@ impl Flows {
         };
         let (mut printer, mut all) = (Printer::default(), Vec::new());
         let mut ways = BTreeMap::<Way, u64>::new();
-        let blind_spots = operator.flows(&atom, &filter, |departure| {
+        let caveats = operator.flows(&atom, &filter, |departure| {
             *ways.entry(departure.way).or_default() += 1;
             printer.print(|| match json {
                 true => {
@@ -38,18 +38,25 @@ impl Flows {
         })?;
         printer.finish()?;
         if json {
-            return terminal::json(
-                &json!({"label": atom, "flows": all, "blindSpots": blind_spots}),
-            );
+            let mut report = json!(caveats);
+            (report["label"], report["flows"]) = (json!(atom), json!(all));
+            return terminal::json(&report);
         }
         let ways = Vec::from_iter(ways.iter().map(|(way, n)| format!("{} {n}", word(way))));
         terminal::line(match ways.is_empty() {
             true => format!("The log shows no data labelled {atom} leaving."),
             false => format!("Data labelled {atom} left by: {}.", ways.join(", ")),
         })?;
+        if let Some(known) = &caveats.known_labels {
+            let known = Vec::from_iter(known.iter().map(ToString::to_string)).join(", ");
+            terminal::line(match known.as_str() {
+                "" => "No record has that label.".into(),
+                _ => format!("No record has that label. Check its spelling against: {known}"),
+            })?;
+        }
         terminal::line("")?;
         terminal::line("Blind spots, which the log cannot show:")?;
-        (blind_spots.iter()).try_for_each(|spot| terminal::line(format!("- {spot}")))
+        (caveats.blind_spots.iter()).try_for_each(|spot| terminal::line(format!("- {spot}")))
     }
 }
 

@@ -8,7 +8,7 @@ use miette::Result;
 use super::filters::Filters;
 use crate::cli::{terminal, units};
 use crate::operator::{Entry, Failure, Filter, Operator, short};
-use crate::store::{Event, Order};
+use crate::store::Order;
 
 const POLL: Duration = Duration::from_millis(200);
 const PAGE: usize = 1000;
@@ -87,26 +87,13 @@ fn line(entry: &Entry) -> String {
                 &units::headline(&call.command),
             ])
         }
-        Entry::Event { event, .. } => {
+        Entry::Event { event, summary, .. } => {
             let time = units::time(event.time_ms);
-            let (label, about) = (event.label().to_string(), about(event));
+            let (label, about) = (event.label().to_string(), units::headline(summary));
             let label = event.details.get("label").map_or("-", |_| &label);
             columns([short(&event.id), &time, &event.action, "-", label, &about])
         }
     }
-}
-
-fn about(event: &Event) -> String {
-    let parts = [
-        event
-            .text("execution")
-            .map(|id| format!("call {}", short(id))),
-        event.text("user").map(|user| format!("by {user}")),
-        event
-            .text("reason")
-            .map(|it| format!("({})", units::headline(it))),
-    ];
-    Vec::from_iter(parts.into_iter().flatten()).join(" ")
 }
 
 fn columns([id, time, verdict, exit, label, command]: [&str; 6]) -> String {

@@ -44,7 +44,7 @@ enum Command {
     /// Print the log as JSON Lines, one call a line
     Export(chain::Export),
     /// Print or set how long withheld output and held files are kept, and how much
-    Retention(retention::Set),
+    Retention(retention::Limits),
     /// Remove withheld output and held files that are due, now
     Prune(retention::Limits),
 }
@@ -61,7 +61,7 @@ impl Audit {
         // These make sense before the first call.
         let may_be_new = match &self.command {
             Command::List(list) => list.follow,
-            Command::Retention(set) => set.changes_something(),
+            Command::Retention(limits) => limits.names_a_limit(),
             _ => false,
         };
         let (operator, json) = (&self.options.open(may_be_new)?, self.options.json);
@@ -74,7 +74,7 @@ impl Audit {
             Command::Stats(stats) => stats.run(operator, json),
             Command::Verify(verify) => return verify.run(operator, json),
             Command::Export(export) => export.run(operator),
-            Command::Retention(set) => set.run(operator, json),
+            Command::Retention(limits) => limits.set(operator, json),
             Command::Prune(limits) => limits.prune(operator, json),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -21,6 +21,9 @@ pub struct Limits {
     /// How much data to keep for each label, as in `2GiB`, or `unlimited`
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_size: Option<Limit>,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<Reason>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,32 +63,21 @@ impl Limits {
 
     pub fn prune(self, operator: &Operator, json: bool) -> Result<()> {
         let retention = self.over_stored(operator)?;
-        let expired = operator.store().retain(retention).map_err(Failure::from)?;
+        let expired = operator.prune(retention, self.reason.as_ref())?;
         let (handles, size) = (count(expired.handles, "handle"), units::size(expired.bytes));
         match json {
             true => terminal::json(&expired),
             false => terminal::line(format!("{handles} expired, with {size} of data")),
         }
     }
-}
 
-#[derive(Args)]
-pub struct Set {
-    #[command(flatten)]
-    limits: Limits,
-    /// Why, for the record
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<Reason>,
-}
-
-impl Set {
-    pub fn changes_something(&self) -> bool {
-        self.limits.max_age.is_some() || self.limits.max_size.is_some()
+    pub fn names_a_limit(&self) -> bool {
+        self.max_age.is_some() || self.max_size.is_some()
     }
 
-    pub fn run(self, operator: &Operator, json: bool) -> Result<()> {
-        let retention = self.limits.over_stored(operator)?;
-        if self.changes_something() {
+    pub fn set(self, operator: &Operator, json: bool) -> Result<()> {
+        let retention = self.over_stored(operator)?;
+        if self.names_a_limit() {
             operator.set_retention(retention, self.reason.as_ref())?;
         }
         let (handles, bytes) = operator.store().kept().map_err(Failure::from)?;

@@ -1,9 +1,11 @@
 //! `audit show`.
 
 use miette::Result;
+use serde_json::Value;
 
 use crate::cli::terminal::{self, field};
 use crate::cli::units::{self, count};
+use crate::diagnostic::Diagnostic;
 use crate::gate::{Decision, FilesOutcome};
 use crate::operator::{Details, Output, short, word};
 use crate::store::{Event, Execution, Outcome, Record, Run};
@@ -63,7 +65,7 @@ fn show_call(call: &Execution, details: &Details) -> Result<()> {
                 "refusal",
                 [format!("{}: {}", refusal.code, refusal.message)],
             )?;
-            field("fix", refusal.fix())?;
+            print_advice(refusal)?;
         }
         Outcome::Ran(run) => show_run(run, &details.output)?,
     }
@@ -84,6 +86,15 @@ fn show_call(call: &Execution, details: &Details) -> Result<()> {
         )
     });
     field("since", events)
+}
+
+pub(super) fn print_advice(refusal: &Diagnostic) -> Result<()> {
+    field("fix", refusal.fix())?;
+    let runtimes = (refusal.details.get("alternatives")).and_then(Value::as_array);
+    field(
+        "alternatives",
+        runtimes.into_iter().flatten().filter_map(Value::as_str),
+    )
 }
 
 fn show_run(run: &Run, outputs: &[Output]) -> Result<()> {

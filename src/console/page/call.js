@@ -1,0 +1,122 @@
+// All that the page shows of one record.
+
+import { card, element, facts, icon, link, name, note } from "./dom.js";
+import { filesCard } from "./files.js";
+import { flowCard } from "./flow.js";
+import { outputCard } from "./output.js";
+import { chipsOrPublic, count, prose, short, spaced, time, VERDICTS } from "./words.js";
+
+/** @import { Acted, Call, Child, Diagnostic, Disclosed, Explanation, LoggedEvent, Shown } from "./types.d.ts" */
+
+const MOST_HANDLES = 20;
+
+/**
+ * @param {Shown} shown
+ * @param {Disclosed} disclosed
+ * @param {Acted} acted
+ * @returns {Child}
+ */
+export function recordView({ details: call, explanation }, disclosed, acted) {
+  if (call.kind === "event") return eventView(call);
+  if (!explanation) return undefined;
+  const { title, tone, icon: which } = VERDICTS[call.verdict];
+  const about = [time(call.timeMs, true), ` · ${call.durationMs.toLocaleString("en")} ms`];
+  const line = [icon(which), element("h2", "", title), call.label && chipsOrPublic(call.label)];
+  const top = element("div", tone, line, element("small", "", about));
+  const { refusal } = explanation;
+  return [
+    element("header", "heading", top, element("pre", "command", call.command)),
+    refusal
+      ? card("Why it did not run", {}, facts(diagnostic(refusal)))
+      : [
+          flowCard(explanation),
+          outputCard(call, disclosed, acted),
+          filesCard(call, disclosed, acted),
+        ],
+    call.events.length > 0 && card("Since then", {}, facts(call.events.map(act))),
+    detailsCard(call, explanation),
+  ];
+}
+
+/**
+ * @param {Diagnostic} told
+ * @returns {[Child, Child][]}
+ */
+function diagnostic({ code, message, details }) {
+  return [
+    [spaced(code), prose(message)],
+    ["fix", details?.fix && prose(details.fix)],
+    ["alternatives", details?.alternatives?.join(", ")],
+  ];
+}
+
+/**
+ * @param {LoggedEvent} event
+ * @returns {[Child, Child]}
+ */
+function act({ timeMs, action, details: { user, reason } }) {
+  const who = user ? ` by ${user}: ${reason}` : "";
+  return [time(timeMs), [element("b", "", spaced(action)), who]];
+}
+
+/**
+ * @param {Call} call
+ * @param {Explanation} explanation
+ */
+function detailsCard(call, { calls: [{ exitCode }] }) {
+  const { timedOut, cancelled, outOfMemory } = call.ending ?? {};
+  const ending = [
+    `${exitCode}`,
+    timedOut && "timed out",
+    cancelled && "cancelled",
+    outOfMemory && "out of memory",
+  ];
+  const handles = call.handles.slice(0, MOST_HANDLES).map(({ handle, kind, bytes, kept }) => {
+    return element(
+      "div",
+      "",
+      name(handle),
+      ` ${kind}, ${kept ? count(bytes, "byte") : "no longer kept"}`,
+    );
+  });
+  const told = (call.diagnostics ?? []).map(({ message }) => element("div", "", prose(message)));
+  const { policy } = call;
+  return card(
+    "Record",
+    { about: `number ${call.seq.toLocaleString("en")} in the log` },
+    facts([
+      ["id", name(call.id)],
+      ["exit code", exitCode !== null && ending.filter(Boolean).join(", ")],
+      ["conversation", call.conversation && name(call.conversation)],
+      ["directory", name(call.cwd)],
+      ["runtime", [name(call.runtime), ", with ", name(`aboveCeiling = ${call.aboveCeiling}`)]],
+      ["policy", [name(policy.name), ` (${short(policy.digest)}), ${policy.mode}`]],
+      ["mounts", call.mounts.map((mount) => element("div", "", name(mount)))],
+      ["handles", handles],
+      ["the caller was told", told],
+    ]),
+    call.handles.length > MOST_HANDLES && note(`${count(call.handles.length, "handle")} in all`),
+  );
+}
+
+/** @param {LoggedEvent} event */
+function eventView({ id, timeMs, action, details }) {
+  /** @type {(entry: [string, unknown]) => [Child, Child]} */
+  const pair = ([key, value]) => {
+    if (key === "label") return [key, chipsOrPublic(Object(value))];
+    if (key === "execution") return ["call", link(`${value}`, "reference", name(`${value}`))];
+    if (typeof value === "string") return [key, value];
+    return [key, value !== null && element("pre", "", JSON.stringify(value, null, 2))];
+  };
+  const top = element(
+    "div",
+    "plain",
+    icon("flag"),
+    element("h2", "", spaced(action)),
+    element("small", "", time(timeMs, true)),
+  );
+  return [
+    element("header", "heading", top),
+    card("Record", {}, facts([["id", name(id)], ...Object.entries(details).map(pair)])),
+  ];
+}
