@@ -14,7 +14,7 @@ from pathlib import Path
 
 SET_UP = """
 openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=origin -keyout key -out certificate \
-  -addext subjectAltName=IP:127.0.0.1 2> /dev/null
+  -addext subjectAltName=IP:127.0.0.1,DNS:localhost 2> /dev/null
 git init -q project
 echo cloned > project/README
 git -C project add README
