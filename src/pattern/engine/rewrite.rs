@@ -2,9 +2,10 @@
 //! Insertions add no line breaks, so line numbers stay true.
 
 use oxc::ast::ast::{
-    ArrowFunctionExpression, CallExpression, ChainExpression, ConditionalExpression, Expression,
-    Function, ImportExpression, LogicalExpression, LogicalOperator, NewExpression, Program,
-    StaticMemberExpression, UnaryExpression, UnaryOperator,
+    ArrowFunctionExpression, BinaryExpression, CallExpression, ChainExpression,
+    ConditionalExpression, Expression, Function, IfStatement, ImportExpression, JSXSpreadAttribute,
+    LogicalExpression, LogicalOperator, NewExpression, Program, SpreadElement,
+    StaticMemberExpression, SwitchStatement, UnaryExpression, UnaryOperator,
 };
 use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
@@ -75,9 +76,9 @@ impl Pass<'_> {
         self.insertions.push((span.end, "))".to_owned()));
     }
 
-    /// A cell is an object, and would always be true.
-    fn test_by_value(&mut self, test: &Expression<'_>) {
-        let may_be_a_cell = match test.get_inner_expression() {
+    /// A cell is an object: it would always be true, equal no value and have no keys.
+    fn by_value(&mut self, operand: &Expression<'_>, hook: &str) {
+        let may_be_a_cell = match operand.get_inner_expression() {
             Expression::CallExpression(call) => call.callee_name() == Some("key"),
             Expression::Identifier(_)
             | Expression::ChainExpression(_)
@@ -85,7 +86,7 @@ impl Pass<'_> {
             other => other.is_member_expression(),
         };
         if may_be_a_cell && !self.place.in_computation {
-            self.wrap(test.span(), "test", "");
+            self.wrap(operand.span(), hook, "");
         }
     }
 
@@ -142,20 +143,55 @@ impl<'a> Visit<'a> for Pass<'_> {
     }
 
     fn visit_conditional_expression(&mut self, it: &ConditionalExpression<'a>) {
-        self.test_by_value(&it.test);
+        self.by_value(&it.test, "test");
         walk::walk_conditional_expression(self, it);
     }
 
     fn visit_logical_expression(&mut self, it: &LogicalExpression<'a>) {
-        if it.operator != LogicalOperator::Coalesce {
-            self.test_by_value(&it.left);
+        match it.operator {
+            LogicalOperator::Coalesce => self.by_value(&it.left, "present"),
+            _ => self.by_value(&it.left, "test"),
         }
         walk::walk_logical_expression(self, it);
     }
 
+    fn visit_binary_expression(&mut self, it: &BinaryExpression<'a>) {
+        // The other operators make primitives of their operands.
+        if it.operator.is_equality() {
+            self.by_value(&it.left, "operand");
+            self.by_value(&it.right, "operand");
+        }
+        walk::walk_binary_expression(self, it);
+    }
+
+    fn visit_if_statement(&mut self, it: &IfStatement<'a>) {
+        self.by_value(&it.test, "test");
+        walk::walk_if_statement(self, it);
+    }
+
+    fn visit_switch_statement(&mut self, it: &SwitchStatement<'a>) {
+        self.by_value(&it.discriminant, "operand");
+        walk::walk_switch_statement(self, it);
+    }
+
+    fn visit_spread_element(&mut self, it: &SpreadElement<'a>) {
+        self.by_value(&it.argument, "operand");
+        walk::walk_spread_element(self, it);
+    }
+
+    fn visit_jsx_spread_attribute(&mut self, it: &JSXSpreadAttribute<'a>) {
+        self.by_value(&it.argument, "operand");
+        walk::walk_jsx_spread_attribute(self, it);
+    }
+
     fn visit_unary_expression(&mut self, it: &UnaryExpression<'a>) {
-        if it.operator == UnaryOperator::LogicalNot {
-            self.test_by_value(&it.argument);
+        // `typeof` of a name that is not declared must not throw.
+        let is_global = (it.argument.get_identifier_reference())
+            .is_some_and(|name| self.library.symbol(name).is_none());
+        match it.operator {
+            UnaryOperator::LogicalNot => self.by_value(&it.argument, "test"),
+            UnaryOperator::Typeof if !is_global => self.by_value(&it.argument, "operand"),
+            _ => {}
         }
         walk::walk_unary_expression(self, it);
     }

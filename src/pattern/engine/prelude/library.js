@@ -131,6 +131,12 @@ export const hooks = {
   /** A cell stays a cell if its value is true. @param {unknown} value */
   test: (value) => (isCell(value) && inBody() ? compute(() => value.get()) && value : value),
 
+  /** @param {unknown} value */
+  operand: (value) => (isCell(value) && inBody() ? compute(() => value.get()) : value),
+
+  /** A cell stays a cell if it has a value. @param {unknown} value */
+  present: (value) => ((hooks.operand(value) ?? undefined) === undefined ? undefined : value),
+
   /** Lends a plain value a cell's `key` and `for`. @param {unknown} value */
   reference(value) {
     const own = Object(value);

@@ -54,6 +54,21 @@ fn a_cell_is_as_true_as_its_value_in_a_body_and_an_object_in_a_computation() {
 }
 
 #[test]
+fn operators_in_a_body_work_on_a_cells_value() {
+    let body = "export default pattern(() => {
+          const tab = cell('a'), pick = cell(null), row = cell({ n: 1 }), seen = [];
+          switch (tab) { case 'a': seen.push('switch'); }
+          if (pick) seen.push('if');
+          return [tab === 'a', 'a' !== tab, pick == null, pick ?? 'none', (tab ?? cell('b')).get(),
+            { ...row }, (<b {...row} />).props, typeof tab, typeof window, seen];
+        });";
+    assert_eq!(
+        value(body, json!({})),
+        json!([true, false, true, "none", "a", {"n": 1}, {"n": 1}, "string", "undefined", ["switch"]])
+    );
+}
+
+#[test]
 fn cells_are_read_and_written_by_key() {
     let body = "export default pattern(() => {
           const state = cell({ rows: [{ n: 1 }] });
