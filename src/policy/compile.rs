@@ -16,11 +16,7 @@ const MAX_RULES: usize = 1000;
 
 pub(super) fn policy(document: &Document, home: Option<&Path>) -> Result<Policy, PolicyError> {
     let file = read(document)?;
-    let inherited = if file.default_sources {
-        default_sources()
-    } else {
-        Vec::new()
-    };
+    let inherited = inherited_sources(document, &file)?;
     check_ids(document, &file, &inherited)?;
     let blank = Policy::blank(&document.name, &document.text);
     let mode = file.mode.as_deref().copied().unwrap_or(blank.mode);
@@ -84,14 +80,27 @@ fn read(document: &Document) -> Result<PolicyFile, PolicyError> {
     Ok(file)
 }
 
-fn default_sources() -> Vec<Source> {
-    let sources = Policy::standard(None).sources.into_iter();
-    sources
-        .map(|source| Source {
-            inherited: true,
-            ..source
-        })
-        .collect()
+fn inherited_sources(document: &Document, file: &PolicyFile) -> Result<Vec<Source>, PolicyError> {
+    let exceptions = &file.default_sources_except;
+    let mut sources = match (file.default_sources, exceptions.first()) {
+        (true, _) => Policy::standard(None).sources,
+        (false, None) => Vec::new(),
+        (false, Some(first)) => {
+            let error = document.error(
+                first.span(),
+                "there are no default sources to leave it out of",
+            );
+            return Err(error.with_help("set `defaultSources = true`"));
+        }
+    };
+    for source in &mut sources {
+        source.inherited = true;
+        for pattern in exceptions {
+            (source.paths.push(&format!("!{}", **pattern)))
+                .map_err(|error| misfit(document, pattern.span(), error))?;
+        }
+    }
+    Ok(sources)
 }
 
 /// Verdicts name their rules by id, so no two rules of any kind may share one.

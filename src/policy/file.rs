@@ -26,6 +26,9 @@ pub(super) struct PolicyFile {
     /// Add the default policy's sources: `.env` files, private keys and credentials are `secret`.
     #[serde(default)]
     pub default_sources: bool,
+    /// Paths that those sources leave alone, such as installed packages with their test keys.
+    #[serde(default)]
+    pub default_sources_except: Vec<At<String>>,
     #[serde(default)]
     pub environment: EnvironmentTable,
     #[serde(default)]

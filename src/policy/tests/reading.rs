@@ -185,6 +185,12 @@ fn a_fault_is_reported_with_its_line_and_its_fix() {
             "`defaultSources`",
             "another",
         ),
+        (
+            "defaultSourcesExcept = ['/a/**']",
+            2,
+            "no default sources",
+            "`defaultSources = true`",
+        ),
     ] {
         let error = parse(body).unwrap_err();
         let shown = error.to_string();
