@@ -8,6 +8,7 @@ mod doctor;
 #[path = "../src/fuzz.rs"]
 #[allow(dead_code, reason = "shared with the unit tests, which use the rest")]
 mod fuzz;
+mod everyday;
 mod generated;
 mod index;
 mod jobs;

@@ -150,6 +150,8 @@ fn start(command: Command, engine: Engine) -> i32 {
 
 /// Goes to the command's stderr, and so through the gate: the cause may depend on labelled names.
 fn complain(failure: &str, subject: OsString, error: &io::Error) {
-    let (subject, cause) = (subject.display(), error.kind());
+    let errno = error.raw_os_error().map(nix::errno::Errno::from_raw);
+    let cause = errno.map_or(error.kind().to_string(), |it| it.desc().to_lowercase());
+    let subject = subject.display();
     let _ = writeln!(io::stderr(), "flowlock: {failure} `{subject}`: {cause}");
 }

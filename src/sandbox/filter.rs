@@ -61,6 +61,13 @@ const RENAMES: &[c_long] = &[
     libc::SYS_renameat2,
 ];
 
+/// Handed to the init, because an overlay gives an existing file a new inode when it is linked.
+pub(super) const LINKS: &[c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_link,
+    libc::SYS_linkat,
+];
+
 /// A new user namespace would bring capabilities back; the other kinds need those to be made.
 const NAMESPACE_FLAG: u64 = libc::CLONE_NEWUSER as u64;
 
@@ -187,7 +194,8 @@ fn diverting_filter() -> Vec<sock_filter> {
     let load_call_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
     let mut program = vec![load_call_number];
     program.extend(case(libc::BPF_JGE, X32_CALLS, absent));
-    for (calls, action) in [(ABSENT, absent), (RENAMES, libc::SECCOMP_RET_USER_NOTIF)] {
+    let to_init = libc::SECCOMP_RET_USER_NOTIF;
+    for (calls, action) in [(ABSENT, absent), (RENAMES, to_init), (LINKS, to_init)] {
         for &call in calls {
             program.extend(case(libc::BPF_JEQ, call as u32, action));
         }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -9,15 +10,15 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
 use nix::unistd::Pid;
 
 use super::launcher::Engine;
 use super::spec::{During, Report, SetupError, Spec, Status, Step};
-use super::{HOSTNAME, confine, handover, rename, root};
+use super::{HOSTNAME, confine, filter, handover, link, rename, root};
 use crate::sys::channel::{Channel, exactly};
 use crate::sys::process::{self, SingleThreaded};
-use crate::sys::seccomp::Listener;
+use crate::sys::seccomp::{Answer, Listener};
 
 /// Signals that the supervisor may send to the command by way of the init.
 const FORWARDED: [Signal; 4] = [
@@ -27,10 +28,13 @@ const FORWARDED: [Signal; 4] = [
     Signal::SIGQUIT,
 ];
 
+/// For what the command leaves running to end by itself, as the `tee` of `> >(tee log)` does.
+const GRACE: Duration = Duration::from_millis(250);
+
 struct Init {
     command: Pid,
     signals: SignalFd,
-    renames: Listener,
+    diverted: Listener,
 }
 
 /// `network` is empty for an init that is to stay in the network that it was born in.
@@ -98,7 +102,7 @@ fn set_up(
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Launch)?;
     let (confined, fds): (Result<(), SetupError>, _) = near.receive().during(Step::Launch)?;
     confined?;
-    let [renames] = exactly(fds).during(Step::Seccomp)?;
+    let [diverted] = exactly(fds).during(Step::Seccomp)?;
     let network: Vec<_> = network.iter().map(AsFd::as_fd).collect();
     control
         .send(&Report::Ready, &network)
@@ -106,7 +110,7 @@ fn set_up(
     Ok(Init {
         command,
         signals,
-        renames: renames.into(),
+        diverted: diverted.into(),
     })
 }
 
@@ -116,10 +120,17 @@ impl Init {
             // Only its closing matters here: the command's process reads from it.
             PollFd::new(control.as_fd(), PollFlags::empty()),
             PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
-            PollFd::new(self.renames.as_fd(), PollFlags::POLLIN),
+            PollFd::new(self.diverted.as_fd(), PollFlags::POLLIN),
         ];
+        let mut ended: Option<(Status, Instant)> = None;
         loop {
-            match poll(&mut fds, PollTimeout::NONE) {
+            let timeout = match ended.map(|(status, at)| (status, GRACE.checked_sub(at.elapsed())))
+            {
+                None => PollTimeout::NONE,
+                Some((_, Some(left))) if has_children() => (left.as_millis() as u16 + 1).into(),
+                Some((status, _)) => return Ok(status),
+            };
+            match poll(&mut fds, timeout) {
                 Err(Errno::EINTR) => continue,
                 result => result?,
             };
@@ -131,13 +142,26 @@ impl Init {
             if happened(1)
                 && let Some(status) = self.take_signal()?
             {
-                return Ok(status);
+                ended.get_or_insert((status, Instant::now()));
             }
             match events(2) {
-                Some(events) if events.contains(PollFlags::POLLIN) => rename::serve(&self.renames),
+                Some(events) if events.contains(PollFlags::POLLIN) => self.stand_in(),
                 Some(events) if !events.is_empty() => fds.truncate(2),
                 _ => {}
             }
+        }
+    }
+
+    /// Makes a system call that an overlay would get wrong.
+    fn stand_in(&self) {
+        // Receiving and answering fail only when the caller has been killed meanwhile.
+        if let Ok(request) = self.diverted.receive() {
+            let done = match filter::LINKS.contains(&request.number) {
+                true => link::link_for_git(&request),
+                false => rename::rename_directory(&request),
+            };
+            let answer = done.map_or(Answer::LetTheKernelDoIt, Answer::Done);
+            let _ = self.diverted.answer(&request, answer);
         }
     }
 
@@ -160,9 +184,14 @@ impl Init {
     }
 }
 
+fn has_children() -> bool {
+    let only_look = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::All, only_look) != Err(Errno::ECHILD)
+}
+
 /// Ends whatever the command left running, and says whether there was anything.
 fn end_stragglers() -> bool {
-    let any = waitpid(None, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
+    let any = has_children();
     loop {
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
         if waitpid(None, Some(WaitPidFlag::__WALL)) == Err(Errno::ECHILD) {

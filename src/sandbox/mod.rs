@@ -9,6 +9,7 @@ mod handover;
 mod image;
 mod init;
 pub mod launcher;
+mod link;
 mod network;
 mod rename;
 mod root;

@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use crate::sys::dir::{Dir, modified, permissions};
 use crate::sys::mount::mount_id;
-use crate::sys::seccomp::{Answer, Listener, Request};
+use crate::sys::seccomp::Request;
 
 #[cfg(target_arch = "x86_64")]
 pub(super) const SYS_RENAMEAT: libc::c_long = libc::SYS_renameat;
@@ -28,16 +28,8 @@ const DEEPEST: usize = 256;
 /// A directory and a name in it.
 type Place<'a> = (&'a Dir, &'a OsStr);
 
-pub(super) fn serve(listener: &Listener) {
-    // Either call fails only when the caller has been killed meanwhile.
-    if let Ok(request) = listener.receive() {
-        let answer = rename_directory(&request).map_or(Answer::LetTheKernelDoIt, Answer::Done);
-        let _ = listener.answer(&request, answer);
-    }
-}
-
 /// `None` for anything but a plain rename of a directory within one mount.
-fn rename_directory(request: &Request) -> Option<nix::Result<()>> {
+pub(super) fn rename_directory(request: &Request) -> Option<nix::Result<()>> {
     let cwd = libc::AT_FDCWD as u64;
     let [a, b, c, d, e, _] = request.arguments;
     let (from, to, flags) = match request.number {
@@ -64,7 +56,7 @@ fn rename_directory(request: &Request) -> Option<nix::Result<()>> {
 }
 
 /// The caller's path as its parent directory and last name.
-fn resolve(pid: Pid, (dirfd, address): (u64, u64)) -> Option<(Dir, OsString)> {
+pub(super) fn resolve(pid: Pid, (dirfd, address): (u64, u64)) -> Option<(Dir, OsString)> {
     let path = read_path(pid, address)?;
     let ends_in_a_dot = (path
         .as_os_str()

@@ -36,6 +36,9 @@ const SAFE_IN_ETC: [&str; 15] = [
     "terminfo",
 ];
 
+/// Upkeep that git left in the background would be killed with the call, and its locks would land.
+const GIT_SETTINGS: &str = "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n";
+
 /// `/dev` and the directories that a command may scribble in.
 pub fn device_entries() -> Vec<Entry> {
     let devices = DEVICES.map(|name| shown(Path::new("/dev").join(name)));
@@ -77,6 +80,7 @@ pub fn program_entries(home: &Path) -> Vec<Entry> {
     );
     let made_up = [
         ("passwd", passwd),
+        ("gitconfig", GIT_SETTINGS.into()),
         ("group", format!("{user}:x:{gid}:\nnogroup:x:65534:\n")),
         (
             "hosts",

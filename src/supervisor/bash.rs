@@ -64,12 +64,16 @@ impl Reply for Response {
     }
 }
 
-pub(super) fn shell(command: &str) -> Vec<OsString> {
-    let has_bash = ["/bin/bash", "/usr/bin/bash"]
-        .iter()
-        .any(|path| Path::new(path).exists());
-    let shell = if has_bash { "bash" } else { "sh" };
-    [shell, "-c", command].map(OsString::from).into()
+pub(super) fn shell(request: &BashRequest) -> Vec<OsString> {
+    let mut bashes = ["/bin/bash", "/usr/bin/bash"].into_iter();
+    let bash = bashes.find(|path| Path::new(path).exists());
+    let (name, path) = bash.map_or(("sh", "/bin/sh"), |path| ("bash", path));
+    // The call's own `PATH` need not lead to a shell. The name is what its messages usually show.
+    let shell = match request.env.contains_key("PATH") {
+        true => path,
+        false => name,
+    };
+    [shell, "-c", &request.command].map(OsString::from).into()
 }
 
 impl Call {
@@ -100,7 +104,7 @@ impl Call {
 
 impl Supervisor {
     pub fn bash(&self, request: BashRequest, caller: Caller) -> Result<Response, Vec<Diagnostic>> {
-        self.exec(shell(&request.command), request, caller)
+        self.exec(shell(&request), request, caller)
     }
 
     /// Like [`Self::bash`], with no shell. The request's `command` is only for the audit log.

@@ -120,7 +120,7 @@ impl Supervisor {
         let longest = self.policy().limits.max_timeout_ms;
         let timeout_ms = longest.min(*request.timeout_ms.get_or_insert(longest));
         let join = request.join.take();
-        let mut call = Call::shell(shell(&request.command), request);
+        let mut call = Call::shell(shell(&request), request);
         call.price = None;
         let job = Arc::new(Job {
             conversation: call.conversation.clone(),

@@ -211,7 +211,7 @@ fn check_mount(
         }
         Ok(host) if host.to_str().is_none() => return refuse("its path is not UTF-8", "rename it"),
         Ok(host) => host,
-        Err(error) => return refuse(&error.kind().to_string(), check_the_path),
+        Err(error) => return refuse(&error.to_string().to_lowercase(), check_the_path),
     };
     if mount.host.starts_with(state) {
         return refuse(
@@ -256,6 +256,8 @@ fn environment(policy: &Policy, home: &Path) -> BTreeMap<String, String> {
     let extra = policy.environment.path.iter();
     let extra: String = extra.map(|path| format!("{}:", path.display())).collect();
     let basics = [
+        // For a git that was built to look under `/usr/local`.
+        ("GIT_CONFIG_SYSTEM", "/etc/gitconfig".into()),
         ("HOME", home.display().to_string()),
         ("LANG", "C.UTF-8".into()),
         ("LOGNAME", system::user_name().into()),
