@@ -56,6 +56,14 @@ fn bad_input_gets_a_clear_error_and_runs_nothing() {
             413,
             "request-too-large",
         ),
+        (with(r#""env": {}} {"#), 400, "malformed-request"),
+        (with(r#""join": "0""#), 422, "unknown-job"),
+        (
+            json!({"command": "touch ran", "labels": {"confidentiality": ["a".repeat(70_000)]}})
+                .to_string(),
+            413,
+            "request-too-large",
+        ),
         (
             json!({"command": ":".repeat(200_000)}).to_string(),
             413,
@@ -71,6 +79,8 @@ fn bad_input_gets_a_clear_error_and_runs_nothing() {
         );
         assert!(response["diagnostics"][0]["details"]["fix"].is_string());
     }
+    let (_, mistyped) = daemon.post("/v1/bash", &json!({"command": "", "env": {"PORT": 80}}));
+    assert!(mistyped.to_string().contains("env.PORT: invalid type"));
     assert_eq!(daemon.send("GET", "/v1/audit", b"").answer().0, 404);
     assert_eq!(stdout(&daemon.bash("ls")), "");
 }

@@ -139,7 +139,11 @@ fn a_model_cannot_set_what_is_the_operators() {
             assert!(is_error && text.contains(&format!("does not take `{field}`")));
         }
     }
-    assert!(client.call("bash", json!({"command": 1})).1);
+    let (text, is_error) = client.call("bash", json!({"command": "", "timeoutMs": "5"}));
+    assert!(
+        is_error && text.contains("timeoutMs: invalid type"),
+        "{text}"
+    );
     client.request("tools/call", json!({"name": "held_land"}));
     assert_eq!(client.answer()["error"]["code"], -32602);
     assert_eq!(entries(&project.workspace), 0);

@@ -169,3 +169,18 @@ fn a_time_out_names_its_flag_and_a_variable_can_be_passed_on() {
     );
     assert!(text(&output.stderr).contains("`--timeout-ms`"));
 }
+
+#[test]
+fn a_mistake_in_the_flags_is_a_refusal_and_not_the_commands_exit_code() {
+    let project = Project::new();
+    for (flags, code, advice) in [
+        ("--polcy=node", 125, "'--policy'"),
+        ("--policy=nod", 125, "a built-in policy: default,"),
+        ("--help", 0, ""),
+    ] {
+        let output = project.runner(&[flags], "touch ran").output().unwrap();
+        assert_eq!(output.status.code(), Some(code));
+        assert!(text(&output.stderr).contains(advice), "{output:?}");
+    }
+    assert_eq!(project.host("ls"), "");
+}

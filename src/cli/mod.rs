@@ -70,7 +70,8 @@ pub fn main() -> ExitCode {
         return code;
     }
     logging::start();
-    let outcome = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| misused(&error));
+    let outcome = match cli.command {
         Command::Run(run) => return run.run(),
         Command::Pattern(pattern) => return pattern.run(),
         Command::Serve(serve) => serve.run(),
@@ -87,6 +88,16 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(|report| {
         eprintln!("{report:?}");
         ExitCode::FAILURE
+    })
+}
+
+/// Where the exit code is otherwise a command's own, clap's 2 would be taken for it.
+fn misused(error: &clap::Error) -> ! {
+    let stands_in = (std::env::args_os().nth(1)).is_some_and(|it| it == "run" || it == "pattern");
+    let _ = error.print();
+    std::process::exit(match stands_in && error.use_stderr() {
+        true => run::REFUSED.into(),
+        false => error.exit_code(),
     })
 }
 

@@ -20,6 +20,11 @@ pub fn load(name: Option<&Path>) -> Result<(Policy, Option<PathBuf>)> {
     if let Some(policy) = Policy::builtin(&name, home.as_deref()) {
         return Ok((policy, None));
     }
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        let built_in = Vec::from_iter(Policy::builtin_names()).join(", ");
+        let help = format!("name a file, or a built-in policy: {built_in}");
+        miette::bail!(help = help, "cannot read `{name}`: there is no such file");
+    }
     let policy = Policy::parse(&read(path)?, &name, home.as_deref())?;
     Ok((policy, Some(path.to_owned())))
 }

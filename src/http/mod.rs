@@ -54,11 +54,21 @@ async fn poll_job(
     State(supervisor): State<Arc<Supervisor>>,
     uri: Uri,
 ) -> Result<Response, Refusal> {
-    attend(move |_| supervisor.poll_job(job_id(&uri))).await
+    let report = attend(move |_| supervisor.poll_job(job_id(&uri))).await;
+    report.or_else(not_found_if_unknown)
 }
 
 async fn end_job(State(supervisor): State<Arc<Supervisor>>, uri: Uri) -> Result<Response, Refusal> {
-    attend(move |_| supervisor.end_job(job_id(&uri))).await
+    let report = attend(move |_| supervisor.end_job(job_id(&uri))).await;
+    report.or_else(not_found_if_unknown)
+}
+
+/// Only for a job that the path names. One in `join` is refused like any other bad field.
+fn not_found_if_unknown(refusal: Refusal) -> Result<Response, Refusal> {
+    match refusal.code() {
+        Some(Code::UnknownJob) => Ok((StatusCode::NOT_FOUND, refusal).into_response()),
+        _ => Err(refusal),
+    }
 }
 
 /// Undecoded, so that any path at all is an unknown job rather than an error of another shape.
@@ -108,7 +118,10 @@ fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Diagnostic> {
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err(malformed(&"expected a JSON object"));
     }
-    serde_json::from_slice(json).map_err(|error| malformed(&error))
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let request = serde_path_to_error::deserialize(&mut reader).map_err(|it| malformed(&it))?;
+    reader.end().map_err(|error| malformed(&error))?;
+    Ok(request)
 }
 
 fn unknown_route(status: StatusCode) -> Response {
@@ -123,6 +136,12 @@ struct Refusal {
     diagnostics: Vec<Diagnostic>,
 }
 
+impl Refusal {
+    fn code(&self) -> Option<Code> {
+        self.diagnostics.first().map(|diagnostic| diagnostic.code)
+    }
+}
+
 impl From<Diagnostic> for Refusal {
     fn from(diagnostic: Diagnostic) -> Self {
         let diagnostics = vec![diagnostic];
@@ -132,10 +151,9 @@ impl From<Diagnostic> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let status = match self.diagnostics.first().map(|diagnostic| diagnostic.code) {
+        let status = match self.code() {
             Some(Code::MalformedRequest) => StatusCode::BAD_REQUEST,
             Some(Code::RequestTooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
-            Some(Code::UnknownJob) => StatusCode::NOT_FOUND,
             Some(Code::Busy) => StatusCode::TOO_MANY_REQUESTS,
             Some(Code::InternalError) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,

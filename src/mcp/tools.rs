@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
-use serde_json::{Value, from_value, json};
+use serde_json::{Value, json};
+use serde_path_to_error::deserialize as from_value;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::label::printable;
@@ -38,19 +39,20 @@ impl ToolCall {
     pub fn read(name: &str, mut arguments: JsonObject) -> Option<Result<Self, Diagnostic>> {
         let tool = all().into_iter().find(|tool| tool.name == name)?;
         let fields = tool.input_schema.get("properties")?.as_object()?;
-        let malformed = |problem: String| {
+        let malformed = |problem: String, fix: String| {
             let problem = printable(&problem.chars().take(400).collect::<String>());
-            let fields = Vec::from_iter(fields.keys().map(|field| format!("`{field}`")));
-            let fix = match fields.is_empty() {
-                true => "pass no arguments".into(),
-                false => format!("use only {}", fields.join(", ")),
-            };
             Diagnostic::refusal(Code::MalformedRequest, problem, fix)
         };
         // Some models write null for each field that they do not use.
         arguments.retain(|_, value| !value.is_null());
         if let Some(field) = arguments.keys().find(|&field| !fields.contains_key(field)) {
-            return Some(Err(malformed(format!("`{name}` does not take `{field}`"))));
+            let fields = Vec::from_iter(fields.keys().map(|field| format!("`{field}`")));
+            let fix = match fields.is_empty() {
+                true => "pass no arguments".into(),
+                false => format!("use only {}", fields.join(", ")),
+            };
+            let problem = format!("`{name}` does not take `{field}`");
+            return Some(Err(malformed(problem, fix)));
         }
         let arguments = Value::Object(arguments);
         let call = match name {
@@ -64,7 +66,7 @@ impl ToolCall {
             "capabilities" => Ok(Self::Capabilities),
             _ => return None,
         };
-        Some(call.map_err(|error| malformed(error.to_string())))
+        Some(call.map_err(|error| malformed(error.to_string(), "correct that argument".into())))
     }
 }
 

@@ -21,6 +21,7 @@ const LARGEST_ENVIRONMENT: usize = 512 * 1024;
 const LONGEST_NAME: usize = 1024;
 const MOST_HANDLES: usize = 64;
 const MOST_CLAUSES: usize = 256;
+const LARGEST_LABEL: usize = 64 * 1024;
 
 pub(super) struct Admitted {
     pub command: Command,
@@ -110,6 +111,7 @@ fn check_sizes(call: &Call) -> Result<(), Diagnostic> {
     };
     let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
     let longest_argument = arguments(call).map(<[u8]>::len).max().unwrap_or(0);
+    let label_bytes = serde_json::to_vec(&call.labels).map_or(usize::MAX, |json| json.len());
     let sizes = [
         ("`command`", longest_argument, LONGEST_ARGUMENT, "bytes"),
         (
@@ -129,6 +131,7 @@ fn check_sizes(call: &Call) -> Result<(), Diagnostic> {
         ("`runtime`", length(&call.runtime), LONGEST_NAME, "bytes"),
         ("`with`", call.with.len(), MOST_HANDLES, "handles"),
         ("`labels`", call.labels.len(), MOST_CLAUSES, "clauses"),
+        ("`labels`", label_bytes, LARGEST_LABEL, "bytes"),
     ];
     match sizes.into_iter().find(|(_, size, limit, _)| size > limit) {
         Some((what, size, limit, unit)) => Err(Diagnostic::refusal(
