@@ -55,7 +55,7 @@ fn a_server_job_answers_a_joined_call_and_no_other() {
     });
     assert_eq!(report["status"], "running");
     let (status, ended) = ask(&daemon, "DELETE", &job);
-    assert_eq!((status, &ended["exitCode"]["value"]), (200, &json!(137)));
+    assert_eq!((status, &ended["exitCode"]["value"]), (200, &json!(143)));
     for method in ["GET", "DELETE"] {
         let (status, gone) = ask(&daemon, method, &job);
         assert_eq!((status, codes(&gone)), (404, vec!["unknown-job"]));
@@ -75,6 +75,22 @@ fn a_server_job_serves_what_has_landed_since_it_started_and_a_new_secret_withhol
     let response = join(&daemon, &job, fetch);
     assert_withheld(&response);
     assert_eq!(released(&response, "stdout"), "");
+}
+
+#[test]
+fn a_deleted_job_may_tidy_up_and_is_killed_if_it_stays() {
+    let project = project();
+    let daemon = project.serve();
+    for (on_signal, code) in [("rm lock; exit 3", 3), ("rm lock", 137)] {
+        let stay = "echo ready; while :; do sleep 9 & wait; done";
+        let job = start(
+            &daemon,
+            &format!("touch lock; trap '{on_signal}' TERM; {stay}"),
+        );
+        poll_until(&daemon, &job, |it| released(it, "stdout") == "ready\n");
+        assert_eq!(ask(&daemon, "DELETE", &job).1["exitCode"]["value"], code);
+        assert_eq!(project.host("ls"), "page\n");
+    }
 }
 
 #[test]

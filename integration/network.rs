@@ -244,3 +244,38 @@ fn a_request_that_is_not_for_a_proxy_gets_a_400() {
     let script = "curl -s --noproxy '*' -w '%{http_code}' $http_proxy";
     assert!(stdout(&Project::new().call(&[], script)).ends_with("`http://`\n400"));
 }
+
+/// Bash that asks the proxy for `target` 300 times, closes nothing, and counts the statuses.
+fn crowd(target: &str) -> String {
+    format!(
+        "for _ in {{1..300}}; do exec {{fd}}<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}
+           printf '{target} HTTP/1.1\\r\\n\\r\\n' >&$fd; read -r _ status _ <&$fd; echo $status
+           [ $status = 200 ] || exec {{fd}}>&-
+         done | uniq -c | xargs"
+    )
+}
+
+#[test]
+fn past_the_limit_on_connections_a_client_is_refused_and_not_left_waiting() {
+    let server = Server::start();
+    let script = crowd(&format!("CONNECT {}", server.address));
+    let response = project(&server.rule("")).call(&[], &script);
+    assert_eq!(stdout(&response), "256 200 44 503\n");
+}
+
+#[test]
+fn a_finished_request_that_a_client_keeps_in_its_pool_takes_up_no_room() {
+    use std::io::{BufRead, BufReader, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut head = BufReader::new(&client).lines().map_while(Result::ok);
+            head.find(String::is_empty);
+            let _ = client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
+        }
+    });
+    let project = project(&format!("sinks.network = [{{ hosts = ['{address}'] }}]"));
+    let response = project.call(&[], &crowd(&format!("GET http://{address}/")));
+    assert_eq!(stdout(&response), "300 200\n");
+}

@@ -79,4 +79,4 @@ class OfficialClient(unittest.IsolatedAsyncioTestCase):
             page = await self.call(client, "bash", command=fetch, join=job)
             self.assertEqual(page, "hello\n[exit 0]")
             self.assertIn("GET /page", await self.call(client, "job_output", id=job))
-            self.assertEqual(await self.call(client, "job_end", id=job), "[exit 137]")
+            self.assertEqual(await self.call(client, "job_end", id=job), "[exit 143]")

@@ -10,11 +10,14 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, shutdown};
 
+use super::body::Body;
 use super::request::Request;
 use super::{Outbound, Ticket, Wait, Warden, upstream};
 
-/// For one container. More wait to be accepted.
-const MOST_AT_ONCE: usize = 128;
+/// For one container.
+const MOST_AT_ONCE: usize = 256;
+/// One more waits this long for another to end, which those idle in a client's pool never do.
+const TIME_TO_FIND_ROOM: Duration = Duration::from_secs(5);
 const TIME_TO_READ_A_REFUSAL: Duration = Duration::from_secs(5);
 
 /// A status line and its explanation.
@@ -24,17 +27,23 @@ struct Rejection(&'static str, String);
 pub fn serve(listener: Arc<TcpListener>, warden: Arc<dyn Warden>) -> io::Result<()> {
     let accept = move |listener: &TcpListener| {
         let (vacate, vacancies) = mpsc::channel();
-        for (count, client) in listener.incoming().enumerate() {
+        (0..MOST_AT_ONCE).try_for_each(|_| vacate.send(()).map_err(io::Error::other))?;
+        let mut patience = TIME_TO_FIND_ROOM;
+        for client in listener.incoming() {
+            let client = client?;
+            if vacancies.recv_timeout(patience).is_err() {
+                patience = Duration::ZERO;
+                let reason = format!("a call may have {MOST_AT_ONCE} connections at once");
+                let _ = reject(&client, &Rejection("503 Service Unavailable", reason));
+                continue;
+            }
+            patience = TIME_TO_FIND_ROOM;
             let (vacate, warden) = (vacate.clone(), warden.clone());
             let attend = move |client| {
                 attend(&Arc::new(client), &*warden);
                 vacate.send(())
             };
-            let client = client?;
             named("connection").spawn(move || attend(client))?;
-            if count + 1 >= MOST_AT_ONCE {
-                vacancies.recv().map_err(io::Error::other)?;
-            }
         }
         io::Result::Ok(())
     };
@@ -114,10 +123,9 @@ fn carry(
     }
     thread::scope(|scope| {
         let sender = named("sender").spawn_scoped(scope, || send(client, &host, warden, ticket));
-        if sender
-            .and_then(|_| receive(client, &host, warden, ticket))
-            .is_err()
-        {
+        let received = sender.and_then(|_| receive(client, &host, warden, ticket));
+        // With the request whole and the reply over, it matters not when the client hangs up.
+        if received.is_err() || body == Body::OVER {
             warden.close(ticket);
         }
     });

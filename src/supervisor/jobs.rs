@@ -30,6 +30,8 @@ use crate::store::{Event, Record};
 const MOST_LIVE: usize = 16;
 /// Past this, the oldest that is over is forgotten.
 const MOST_KEPT: usize = 64;
+/// For a server to flush its data and remove its locks, which would otherwise land as they are.
+const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct JobStarted {
@@ -76,6 +78,15 @@ impl Job {
 
     fn is_over(&self) -> bool {
         self.is_known_to_have_ended() || Instant::now() > self.deadline
+    }
+
+    fn stop(&self) {
+        self.remote.signal(Signal::SIGTERM);
+        let deadline = Instant::now() + TIME_TO_STOP;
+        while self.ended.get().is_none() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        self.remote.signal(Signal::SIGKILL);
     }
 
     fn wait(&self) -> Result<&Ended, Vec<Diagnostic>> {
@@ -224,10 +235,10 @@ impl Supervisor {
         (locked(&self.jobs).find(id)).is_ok_and(|job| !job.is_known_to_have_ended())
     }
 
-    /// Kills the job if it still runs, and forgets it. Its changes land as after a time-out.
+    /// Stops the job if it still runs, and forgets it. Its changes land as after a time-out.
     pub fn end_job(&self, id: &str) -> Result<JobReport, Vec<Diagnostic>> {
         let job = (locked(&self.jobs).find(id)).map_err(|unknown| vec![unknown])?;
-        job.remote.signal(Signal::SIGKILL);
+        job.stop();
         let ended = job.wait();
         locked(&self.jobs).forget(&job);
         let ended = ended?;
