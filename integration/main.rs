@@ -5,10 +5,10 @@ mod caches;
 mod container;
 mod daemon;
 mod doctor;
+mod everyday;
 #[path = "../src/fuzz.rs"]
 #[allow(dead_code, reason = "shared with the unit tests, which use the rest")]
 mod fuzz;
-mod everyday;
 mod generated;
 mod index;
 mod jobs;

@@ -16,14 +16,14 @@ fn project(policy: &str) -> Project {
 fn audited(project: &Project) -> Vec<(String, String, u64)> {
     use flowlock::store::{Outcome, Record, Store};
     let links = Store::open(&project.state).unwrap().links_after(0, 99);
-    let runs = links
+    let mut runs = links
         .unwrap()
         .into_iter()
         .filter_map(|link| match link.record().unwrap() {
             Record::Execution(call) => Some(call.outcome),
             Record::Event(_) => None,
         });
-    let Some(Outcome::Ran(run)) = runs.last() else {
+    let Some(Outcome::Ran(run)) = runs.next_back() else {
         panic!("no call ran")
     };
     let outcome = |outcome| json!(outcome).as_str().unwrap().to_owned();
