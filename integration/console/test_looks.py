@@ -74,6 +74,7 @@ class Looks(ConsoleTest):
         self.act("Reveal", "The deploy failed")
         self.act("Show diff", "Checking what it wrote")
         expect(self.card("Files")).to_contain_text("postgres://")
+        expect(self.card("Since then")).to_contain_text("Checking what it wrote")
         self.card("Since then").scroll_into_view_if_needed()
         self.screenshot("dark-revealed")
 

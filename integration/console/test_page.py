@@ -187,6 +187,13 @@ class Text(ConsoleTest):
         self.page.wait_for_load_state("load")
         self.faults = [fault for fault in self.faults if "TrustedHTML" not in str(fault)]
 
+    def test_binary_output_does_not_make_an_element_for_each_byte(self) -> None:
+        self.call("cat .env >&2; yes | tr y '\\1' | head -c 1000000")
+        self.page.goto(self.url)
+        self.act("Reveal", "a dump")
+        expect(self.card("Output")).to_contain_text("This is only the start")
+        self.assertLess(self.card("Output").locator("*").count(), 100)
+
     def test_characters_that_hide_or_reorder_text_are_spelt_out(self) -> None:
         self.call(r"printf 'a\033[2Jb\342\200\256c\r\342\200\213'; touch $'two\nlines'")
         self.page.goto(self.url)

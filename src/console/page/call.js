@@ -86,6 +86,7 @@ function detailsCard(call, { calls: [{ exitCode }] }) {
     { about: `number ${call.seq.toLocaleString("en")} in the log` },
     facts([
       ["id", name(call.id)],
+      ["label", call.label && element("div", "chips", chipsOrPublic(call.label, Infinity))],
       ["exit code", exitCode !== null && ending.filter(Boolean).join(", ")],
       ["conversation", call.conversation && name(call.conversation)],
       ["directory", name(call.cwd)],
@@ -103,7 +104,8 @@ function detailsCard(call, { calls: [{ exitCode }] }) {
 function eventView({ id, timeMs, action, details }) {
   /** @type {(entry: [string, unknown]) => [Child, Child]} */
   const pair = ([key, value]) => {
-    if (key === "label") return [key, chipsOrPublic(Object(value))];
+    if (key === "label")
+      return [key, element("div", "chips", chipsOrPublic(Object(value), Infinity))];
     if (key === "execution") return ["call", link(`${value}`, "reference", name(`${value}`))];
     if (typeof value === "string") return [key, value];
     return [key, value !== null && element("pre", "", JSON.stringify(value, null, 2))];

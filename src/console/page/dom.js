@@ -4,6 +4,8 @@
 
 /** Characters that would be invisible, or would reorder those around them. */
 const UNSEEN = /((?:(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])+)/u;
+/** With more in one text, as in binary output, they are spelt out without an element each. */
+const MOST_HIGHLIGHTS = 200;
 
 /** @type {Record<string, string>} */
 const ICONS = {
@@ -56,8 +58,10 @@ function append(parent, child) {
   if (Array.isArray(child)) {
     for (const each of child) append(parent, each);
   } else if (typeof child === "string") {
-    child.split(UNSEEN).forEach((part, place) => {
-      if (part) parent.append(place % 2 ? element("span", "escape", spell(part)) : part);
+    const parts = child.split(UNSEEN).map((part, place) => (place % 2 ? spell(part) : part));
+    if (parts.length > 2 * MOST_HIGHLIGHTS) return parent.append(parts.join(""));
+    parts.forEach((part, place) => {
+      if (part) parent.append(place % 2 ? element("span", "escape", part) : part);
     });
   } else if (child) {
     parent.append(child);

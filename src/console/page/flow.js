@@ -90,7 +90,8 @@ export function flowCard({ calls, sinks: rulings }) {
         ? `through ${count(earlier.length, "earlier call")}`
         : "from sources to sinks",
     },
-    left > 0 && note(`${count(left, "call")} further back: open the top one to go on.`),
+    left > 0 &&
+      note(`The picture leaves out ${count(left, "earlier call")}. “In words” has the rest.`),
     element("div", "picture", flow),
     element(
       "details",
@@ -136,9 +137,8 @@ function rest(left, noun) {
 /** @param {Source} source */
 function sourceNode({ cause, rule, label, path, trips, from, crossed }) {
   const [which, words] = CAUSES[cause] ?? ["file", "A file"];
-  const hasRule = path && !from;
   const about = [
-    hasRule && `rule ${rule}`,
+    from ? `from call ${short(from)}` : path && `rule ${rule}`,
     trips > 1 && `met ${trips} times`,
     crossed && "crossed the ceiling",
   ];

@@ -118,7 +118,7 @@ function row(entry, className) {
     const verdict = VERDICTS[entry.verdict];
     const about = [
       element("b", "", verdict.title),
-      chips(entry.label),
+      chips(entry.label, 2),
       entry.heldFiles && badge("files held", "shut"),
       !!entry.exitCode && element("span", "aside", `exit ${entry.exitCode}`),
       time(entry.timeMs),

@@ -24,21 +24,32 @@ function clauseText(clause) {
   if (typeof clause === "string") return clause === "public" ? '"public"' : clause;
   const { anyOf } = Object(clause);
   if (Array.isArray(anyOf)) return anyOf.map(clauseText).join(" or ") || "nobody";
-  return JSON.stringify(clause).replaceAll(ATOM_TYPES, "…/");
+  const { type, ...fields } = Object(clause);
+  if (typeof type !== "string") return JSON.stringify(clause);
+  const rest = Object.entries(fields).map(([key, value]) => `${key}: ${JSON.stringify(value)}`);
+  return `${type.replace(ATOM_TYPES, "…/")}(${rest.join(", ")})`;
 }
 
 /**
- * Nothing for a public label.
+ * Nothing for a public label. Clauses beyond `most` are counted.
  * @param {Label | undefined} label
  */
-export function chips(label) {
+export function chips(label, most = 3) {
   const texts = (label?.confidentiality ?? []).map(clauseText);
-  return texts.map((title) => Object.assign(element("span", "chip label", title), { title }));
+  /** @type {(text: string, title: string) => HTMLElement} */
+  const chip = (text, title) => Object.assign(element("span", "chip label", text), { title });
+  const rest = texts.splice(most);
+  const more = rest.length > 0 && chip(`+${rest.length}`, rest.join("\n"));
+  return [...texts.map((text) => chip(text, text)), more];
 }
 
-/** @param {Label | undefined} label */
-export function chipsOrPublic(label) {
-  return label?.confidentiality?.length ? chips(label) : element("span", "chip plain", "public");
+/**
+ * @param {Label | undefined} label
+ * @param {number} [most]
+ */
+export function chipsOrPublic(label, most) {
+  const isPublic = !label?.confidentiality?.length;
+  return isPublic ? element("span", "chip plain", "public") : chips(label, most);
 }
 
 /**
