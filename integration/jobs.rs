@@ -78,6 +78,18 @@ fn a_server_job_serves_what_has_landed_since_it_started_and_a_new_secret_withhol
 }
 
 #[test]
+fn a_job_that_polls_a_file_sees_another_calls_edit() {
+    let project = project();
+    let daemon = project.serve();
+    let watch = "cat page; until grep -s edited page && cat new; do sleep 0.02; done";
+    let job = start(&daemon, &format!("test -e new; {watch}"));
+    poll_until(&daemon, &job, |it| released(it, "stdout") == "page\n");
+    daemon.bash("sed -i s/page/edited/ page; echo made > new");
+    let report = poll_until(&daemon, &job, |it| it["status"] == "ended");
+    assert!(stdout(&report).ends_with("edited\nmade\n"));
+}
+
+#[test]
 fn a_deleted_job_may_tidy_up_and_is_killed_if_it_stays() {
     let project = project();
     let daemon = project.serve();

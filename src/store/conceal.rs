@@ -58,7 +58,9 @@ fn conceal_output(run: &mut Run, tool: Tool) {
     for (text, below) in texts.into_iter().zip(below) {
         text.truncate(text.floor_char_boundary(below));
     }
-    (run.diagnostics).retain(|note| note.code == Code::WouldWithhold);
+    // The one is of the crossing itself, and the other was known before the command ran.
+    (run.diagnostics)
+        .retain(|note| [Code::WouldWithhold, Code::RuntimeCannotHonour].contains(&note.code));
 }
 
 /// A labelled name is concealed, and so is every path that was reached through one.

@@ -117,7 +117,10 @@ impl Supervisor {
         let join = request.join.take();
         let call = Call::shell(argv, request);
         caller.party.joins = self.venue(join.as_deref(), &call)?;
-        self.transact(&call, caller, |conclusion| self.answer_shell(conclusion))
+        let response = self.transact(&call, caller, |conclusion| self.answer_shell(conclusion));
+        // Whether or not anything landed, which may be withheld.
+        self.refresh_jobs();
+        response
     }
 
     pub(super) fn answer_shell(&self, conclusion: Conclusion) -> Answer<Response> {

@@ -246,6 +246,15 @@ impl Supervisor {
         self.tell("job-deleted", &job, report, &ended.disclosed)
     }
 
+    /// Lets a watcher that polls find what has landed.
+    pub(super) fn refresh_jobs(&self) {
+        let jobs = locked(&self.jobs).kept.clone();
+        let venues = jobs
+            .iter()
+            .filter_map(|job| job.started.get()?.venue.as_ref());
+        venues.for_each(Venue::refresh_views);
+    }
+
     /// Cancels every job, and waits for their records.
     pub fn cancel_jobs(&self) {
         let threads = std::mem::take(&mut locked(&self.jobs).threads);

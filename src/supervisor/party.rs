@@ -34,7 +34,7 @@ pub(super) struct Started {
 
 impl Venue {
     /// So that a server answers a call with the files that the call itself sees.
-    fn refresh_views(&self) {
+    pub fn refresh_views(&self) {
         let refresh = |views: Arc<Views>| views.refresh();
         locked(&self.views).retain(|views| views.upgrade().map(refresh).is_some());
     }
