@@ -54,3 +54,15 @@ fn a_missing_directory_is_reported_in_the_usual_words() {
     let expected = "flowlock: cannot enter `/workspace/gone`: no such file or directory\n";
     assert_eq!(released(&response, "stderr"), expected);
 }
+
+#[test]
+fn with_no_input_stdin_is_the_containers_null_device_and_not_a_pipe() {
+    let project = Project::new();
+    let daemon = project.serve();
+    let kind = "stat -L -c %F /dev/stdin; ! chmod 666 /dev/stdin 2> /dev/null";
+    for response in [daemon.bash(kind), project.call(&[], kind)] {
+        assert_eq!(stdout(&response), "character special file\n");
+    }
+    let fed = daemon.call(json!({"command": "stat -L -c %F /dev/stdin", "stdin": ""}));
+    assert_eq!(stdout(&fed), "fifo\n");
+}

@@ -185,7 +185,7 @@ fn attach(signals: SigSet) -> io::Result<Caller> {
     Ok(Caller {
         remote: Some(remote),
         relay: Some(Box::new(relay)),
-        stdin: Some(Box::new(io::stdin())),
+        stdin: crate::sys::has_input().then(|| Box::new(io::stdin()) as _),
         ..Caller::default()
     })
 }

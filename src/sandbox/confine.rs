@@ -125,6 +125,12 @@ fn start(command: Command, engine: Engine) -> i32 {
         complain("cannot enter", command.cwd.into(), &error);
         return CANNOT_RUN;
     }
+    // The container's own, which is on a read-only mount. Through the host's, root could change it.
+    if !command.has_input
+        && let Ok(null) = std::fs::File::open("/dev/null")
+    {
+        let _ = unistd::dup2_stdin(null);
+    }
     let argv = match command.program {
         Program::Engine => {
             let code = engine();

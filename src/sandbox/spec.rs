@@ -90,6 +90,8 @@ pub struct Command {
     pub program: Program,
     pub cwd: PathBuf,
     pub env: Vec<(String, String)>,
+    /// Without it, stdin is `/dev/null`: `rg` would search a pipe, and not its directory.
+    pub has_input: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

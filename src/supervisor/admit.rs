@@ -70,6 +70,7 @@ pub(super) fn admit(call: &Call, site: &Site, store: &Store) -> Result<Admitted,
         program: call.program.clone(),
         cwd: working_directory(call, &site.layout)?,
         env: env.into_iter().collect(),
+        has_input: !matches!(call.stdin, Stdin::Unset),
     };
     Ok(Admitted {
         command,

@@ -87,6 +87,7 @@ impl Execution<'_> {
             self.site,
             self.store,
         );
+        self.admitted.command.has_input |= caller.stdin.is_some();
         let stdin = self.feed_stdin(caller.stdin)?;
         let stdio = [stdin.as_fd(), stdout_writer.as_fd(), stderr_writer.as_fd()];
         match caller.remote.as_ref().is_some_and(Remote::is_cancelled) {

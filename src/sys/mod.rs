@@ -52,3 +52,11 @@ fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     }
     Ok(result)
 }
+
+/// Whether this process's stdin is anything but `/dev/null`.
+pub fn has_input() -> bool {
+    use nix::sys::stat::{fstat, makedev};
+    !fstat(io::stdin()).is_ok_and(|stdin| {
+        stdin.st_mode & libc::S_IFMT == libc::S_IFCHR && stdin.st_rdev == makedev(1, 3)
+    })
+}

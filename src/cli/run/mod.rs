@@ -89,7 +89,7 @@ impl Run {
                 let caller = Caller {
                     remote: Some(remote),
                     listener: (!self.json).then(|| Box::new(stdio::print_released) as _),
-                    stdin: Some(Box::new(stdio::Stdin)),
+                    stdin: crate::sys::has_input().then(|| Box::new(stdio::Stdin) as _),
                     ..Caller::default()
                 };
                 supervisor.exec(self.argv.clone(), self.request(), caller)
