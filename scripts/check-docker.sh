@@ -40,7 +40,7 @@ END
 dockerd --config-file daemon.json --data-root "$work/data" --exec-root "$work/run" --pidfile "$work/pid" \
   --host "$DOCKER_HOST" --iptables=false --ip-masq=false --bridge=none > engine.log 2>&1 &
 engine=$!
-for _ in $(seq 300); do docker info > /dev/null 2>&1 && break || sleep 0.1; done
+for _ in $(seq 300); do docker info > /dev/null 2>&1 && break; sleep 0.1; done
 docker info > /dev/null || { cat engine.log; exit 1; }
 
 cp "$(command -v busybox)" image/bin/

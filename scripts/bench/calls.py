@@ -29,7 +29,7 @@ def start(bench: Bench) -> None:
         "flowlock, 20,000 stored labels": partial(labelled.shell, "true"),
     }
     # Slow peers leave work for the kernel that would fall on whoever came next.
-    slow = {name: actions.pop(name) for name in ("runc", "runsc") if name in actions}
+    slow = {name: actions.pop(name) for name in ["runc", "runsc"] if name in actions}
     race("`bash -c true`, 7,000 files", actions, bench.scaled(500), "bubblewrap")
     if slow:
         slow = {"bubblewrap": actions["bubblewrap"]} | slow

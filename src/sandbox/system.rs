@@ -18,22 +18,30 @@ pub const SYSTEM_DIRECTORIES: [&str; 10] = [
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 
 /// What programs need from `/etc` in order to start. None of it holds a credential.
-const SAFE_IN_ETC: [&str; 15] = [
+const SAFE_IN_ETC: [&str; 22] = [
     "alternatives",
     "ca-certificates",
     "crypto-policies",
+    "debian_version",
     "fonts",
+    "groff",
     "ld.so.cache",
     "localtime",
+    "manpath.config",
+    // Not its `settings.xml`, which may hold passwords.
+    "maven/logging",
+    "maven/m2.conf",
     "mime.types",
     "os-release",
     "pki/ca-trust",
     "pki/tls/certs",
     "protocols",
     "services",
+    "shells",
     "ssl/certs",
     "ssl/openssl.cnf",
     "terminfo",
+    "timezone",
 ];
 
 /// Upkeep that git left in the background would be killed with the call, and its locks would land.
