@@ -70,6 +70,7 @@ class Bench:
     def peers(
         self, workspace: Path, argv: Sequence[str], tools: Sequence[Path] = ()
     ) -> dict[str, Action]:
+        self.running.callback(os.chdir, os.getcwd())
         os.chdir(workspace)
         actions = {"native": spawn(argv), "bubblewrap": bubblewrap(workspace, argv, tools)}
         if not self.skips_oci:
