@@ -53,6 +53,11 @@ fn nothing_of_the_host_is_writable() {
 }
 
 #[test]
+fn the_init_shows_none_of_the_supervisors_arguments() {
+    assert_eq!(output_of("cat /proc/1/cmdline"), "flowlock-init\0");
+}
+
+#[test]
 fn the_environment_is_clean_and_the_init_is_closed() {
     let project = Project::new();
     let mut run = project.runner(&[], "env; cat /proc/1/environ; ls /proc/self/fd/");

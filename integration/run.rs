@@ -184,3 +184,14 @@ fn a_mistake_in_the_flags_is_a_refusal_and_not_the_commands_exit_code() {
     }
     assert_eq!(project.host("ls"), "");
 }
+
+#[test]
+fn many_one_shot_commands_leave_a_short_journal() {
+    let project = Project::new();
+    let padding = format!(": {}", "x".repeat(40_000));
+    for _ in 0..40 {
+        project.call(&[], &padding);
+    }
+    let journal = project.state.join("flowlock.db-wal");
+    assert!(journal.metadata().unwrap().len() < 1 << 20);
+}

@@ -31,7 +31,7 @@ impl Mcp {
             Some(id) => id,
             None => format!("mcp-{}", random_id().into_diagnostic()?),
         };
-        let supervisor = Arc::new(self.site.start(true)?);
+        let supervisor = Arc::new(self.site.start_daemon()?);
         raise_descriptor_limit().into_diagnostic()?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().into_diagnostic()?;

@@ -7,7 +7,7 @@ use miette::{Result, miette};
 
 use super::{logging, policy_file};
 use crate::operator::Operator;
-use crate::supervisor::{Config, Supervisor};
+use crate::supervisor::{Config, HeadStart, Supervisor};
 use crate::view::Mount;
 
 #[derive(Args, Clone, Default)]
@@ -102,11 +102,13 @@ impl SiteOptions {
         })
     }
 
-    pub fn start(&self, is_daemon: bool) -> Result<Supervisor> {
-        let supervisor = Supervisor::start(self.config(is_daemon)?)?;
-        if !is_daemon {
-            logging::keep_from_caller(&self.state.directory()?);
-        }
+    pub fn start_daemon(&self) -> Result<Supervisor> {
+        Ok(Supervisor::start(self.config(true)?)?)
+    }
+
+    pub fn start_one_shot(&self, head_start: HeadStart) -> Result<Supervisor> {
+        let supervisor = Supervisor::start_ahead(self.config(false)?, head_start)?;
+        logging::keep_from_caller(&self.state.directory()?);
         Ok(supervisor)
     }
 }

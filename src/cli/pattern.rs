@@ -16,7 +16,7 @@ use crate::gate::result::{PatternResponse, PatternStatus};
 use crate::label::Label;
 use crate::pattern::protocol::MAX_SOURCE_BYTES;
 use crate::policy::AboveCeiling;
-use crate::supervisor::{Caller, PatternRequest, internal};
+use crate::supervisor::{Caller, HeadStart, PatternRequest, internal};
 
 #[derive(Args)]
 #[command(
@@ -87,13 +87,15 @@ impl Pattern {
     }
 
     fn call(self) -> Result<PatternResponse, Vec<Diagnostic>> {
+        let head_start = HeadStart::take();
         let caller = Caller {
             remote: Some(forward_signals().map_err(|error| vec![internal(error)])?),
             ..Caller::default()
         };
         let source = self.file.as_deref().map(read_source).transpose();
         let (source_file, source_text) = source.map_err(|refusal| vec![refusal])?.unzip();
-        let supervisor = (self.site.start(false)).map_err(|report| vec![as_diagnostic(report)])?;
+        let supervisor =
+            (self.site.start_one_shot(head_start)).map_err(|report| vec![as_diagnostic(report)])?;
         let extension = self.file.as_deref().and_then(Path::extension);
         let is_python = extension.is_some_and(|it| it.eq_ignore_ascii_case("py"));
         let needs_engine = is_python && self.runtime.as_deref() != Some("python");

@@ -27,7 +27,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Result<ExitCode> {
-        let supervisor = Arc::new(self.site.start(true)?);
+        let supervisor = Arc::new(self.site.start_daemon()?);
         raise_descriptor_limit().into_diagnostic()?;
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().into_diagnostic()?;

@@ -79,12 +79,15 @@ fn set_limits(limits: ResourceLimits) -> nix::Result<()> {
     Ok(())
 }
 
+/// Once for the init and the command both, and first, because it takes a capability.
+pub(super) fn empty_bounding_set() -> io::Result<()> {
+    caps::clear(None, CapSet::Bounding).map_err(io::Error::other)
+}
+
 pub(super) fn drop_privileges(user: Option<&User>) -> io::Result<()> {
     // Only root's containers may, and only they have groups that grant anything.
     let _ = unistd::setgroups(&[]);
     prctl::set_no_new_privs()?;
-    // The bounding set goes first, because shrinking it takes a capability.
-    caps::clear(None, CapSet::Bounding).map_err(io::Error::other)?;
     if let Some(User { uid, gid, groups }) = user {
         unistd::setgroups(&Vec::from_iter(groups.iter().copied().map(Into::into)))?;
         unistd::setgid((*gid).into())?;

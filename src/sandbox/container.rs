@@ -8,7 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
 use super::cgroup::{Cgroup, Hierarchy};
-use super::launcher::Launcher;
+use super::launcher::{Engine, Launcher};
 use super::network::{Network, Sharing};
 use super::spec::{Command, During, Report, SetupError, Spec, Status, Step, User};
 use super::views::Views;
@@ -44,9 +44,18 @@ pub struct Exit {
 
 impl Sandbox {
     pub fn start() -> Result<Self, SetupError> {
+        Self::with(Launcher::start)
+    }
+
+    /// Quicker, for a process that has one thread and has read nothing yet.
+    pub fn fork(engine: Engine) -> Result<Self, SetupError> {
+        Self::with(|| Launcher::fork(engine))
+    }
+
+    fn with(start_launcher: impl FnOnce() -> io::Result<Launcher>) -> Result<Self, SetupError> {
         // First, while this process may still be alone in its cgroup.
         let cgroups = Hierarchy::discover();
-        let launcher = Launcher::start().during(Step::Launch)?;
+        let launcher = start_launcher().during(Step::Launch)?;
         cgroups.iter().for_each(Hierarchy::sweep);
         Ok(Self { launcher, cgroups })
     }

@@ -83,17 +83,23 @@ const SOCKET_FAMILIES: [i32; 4] = [
 const FORBIDDEN_IOCTLS: [u64; 2] = [libc::TIOCSTI as _, libc::TIOCLINUX as _];
 
 pub(super) fn install() -> io::Result<Listener> {
-    let forbidding = forbidding_filter().map_err(io::Error::other)?;
-    seccompiler::apply_filter(&forbidding).map_err(io::Error::other)?;
-    Listener::install(&diverting_filter())
+    // One short program, as the kernel's compiling of it is a good part of a container's cost.
+    let mut program = argument_filter().map_err(io::Error::other)?;
+    for (after, instruction) in program.iter_mut().rev().enumerate() {
+        if *instruction == finish(libc::SECCOMP_RET_ALLOW) {
+            *instruction = statement(libc::BPF_JMP | libc::BPF_JA, after as u32);
+        }
+    }
+    program.extend(number_filter(FORBIDDEN));
+    Listener::install(&program)
 }
 
 /// A runtime needs the forbidden calls itself. It forbids them to the command, by [`oci_profile`].
 pub(super) fn install_for_runtime() -> io::Result<Listener> {
-    Listener::install(&diverting_filter())
+    Listener::install(&number_filter(&[]))
 }
 
-/// The forbidding filter, as an OCI `linux.seccomp` object.
+/// What [`install`] forbids, as an OCI `linux.seccomp` object.
 pub fn oci_profile() -> Value {
     let refuse = |names: &[&str], args: Value| json!({"names": names, "action": "SCMP_ACT_ERRNO", "args": args});
     let masked = |index: u8, mask: u64, value: u64| json!([{"index": index, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": value}]);
@@ -148,12 +154,13 @@ pub(super) fn forbid_unix_sockets() -> io::Result<()> {
     seccompiler::apply_filter(&filter().map_err(io::Error::other)?).map_err(io::Error::other)
 }
 
-fn forbidding_filter() -> Result<BpfProgram, seccompiler::BackendError> {
+/// It also ends any call of a foreign architecture.
+fn argument_filter() -> Result<BpfProgram, seccompiler::BackendError> {
     let argument = |index, operator, value| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operator, value)
     };
     let when = |index, operator, value| SeccompRule::new(vec![argument(index, operator, value)?]);
-    let mut rules = BTreeMap::from_iter(FORBIDDEN.iter().map(|&(call, _)| (call, Vec::new())));
+    let mut rules = BTreeMap::new();
     for call in [libc::SYS_clone, libc::SYS_unshare] {
         let has_flag = SeccompCmpOp::MaskedEq(NAMESPACE_FLAG);
         rules.insert(call, vec![when(0, has_flag, NAMESPACE_FLAG)?]);
@@ -175,31 +182,43 @@ fn refusing(
     SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()
 }
 
-/// By hand, as seccompiler has no notify action and no check for x32 calls. The other filter has
-/// already ended any call of a foreign architecture.
-fn diverting_filter() -> Vec<sock_filter> {
-    const X32_CALLS: u32 = 0x4000_0000;
-    let instruction = |code: u32, k, jf| sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let finish = |action| instruction(libc::BPF_RET | libc::BPF_K, action, 0);
-    let case = |test, number, action| {
-        let compare = instruction(libc::BPF_JMP | test | libc::BPF_K, number, 1);
-        [compare, finish(action)]
-    };
-    let absent = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
-    let load_call_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
+/// By hand, as seccompiler has no notify action and no check for x32 calls.
+fn number_filter(forbidden: &[(c_long, &str)]) -> Vec<sock_filter> {
+    const X32_CALLS: c_long = 0x4000_0000;
+    let forbidden = Vec::from_iter(forbidden.iter().map(|&(call, _)| call));
+    let fail = |errno: i32| libc::SECCOMP_RET_ERRNO | errno as u32;
+    let load_call_number = statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0);
     let mut program = vec![load_call_number];
-    program.extend(case(libc::BPF_JGE, X32_CALLS, absent));
-    let to_init = libc::SECCOMP_RET_USER_NOTIF;
-    for (calls, action) in [(ABSENT, absent), (RENAMES, to_init), (LINKS, to_init)] {
-        for &call in calls {
-            program.extend(case(libc::BPF_JEQ, call as u32, action));
+    for (test, calls, action) in [
+        (libc::BPF_JGE, &[X32_CALLS][..], fail(libc::ENOSYS)),
+        (libc::BPF_JEQ, ABSENT, fail(libc::ENOSYS)),
+        (libc::BPF_JEQ, &forbidden, fail(libc::EPERM)),
+        (libc::BPF_JEQ, RENAMES, libc::SECCOMP_RET_USER_NOTIF),
+        (libc::BPF_JEQ, LINKS, libc::SECCOMP_RET_USER_NOTIF),
+    ] {
+        // A match jumps to the action, and the last comparison otherwise jumps over it.
+        for (after, &call) in calls.iter().enumerate().rev() {
+            program.push(sock_filter {
+                jt: after as u8,
+                jf: u8::from(after == 0),
+                ..statement(libc::BPF_JMP | test | libc::BPF_K, call as u32)
+            });
         }
+        program.extend(calls.first().map(|_| finish(action)));
     }
     program.push(finish(libc::SECCOMP_RET_ALLOW));
     program
+}
+
+fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
+}
+
+fn finish(action: u32) -> sock_filter {
+    statement(libc::BPF_RET | libc::BPF_K, action)
 }

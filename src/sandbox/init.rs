@@ -88,6 +88,10 @@ fn set_up(
     watched.thread_block().during(Step::Launch)?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC).during(Step::Launch)?;
     let (near, far) = Channel::pair().during(Step::Launch)?;
+    // A runtime has to inherit the set whole.
+    if !spec.is_handed_over {
+        confine::empty_bounding_set().during(Step::Privileges)?;
+    }
     let command = alone
         .fork(|| confine::become_command(alone, &spec, &cgroups, (&far, control), engine))
         .during(Step::Launch)?;
@@ -96,6 +100,7 @@ fn set_up(
         // The runtime needs the host's files. We act for the command, and must not see them.
         nix::unistd::chroot(&root::root_of(&spec)).during(Step::Root)?;
         std::env::set_current_dir("/").during(Step::Root)?;
+        confine::empty_bounding_set().during(Step::Privileges)?;
     }
     confine::drop_privileges(spec.user.as_ref()).during(Step::Privileges)?;
     // A change of user has cleared it.

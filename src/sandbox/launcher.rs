@@ -1,18 +1,19 @@
 //! The single-threaded helper from which every container is forked.
 //!
-//! A fork of the supervisor would inherit its locks and its memory, withheld bytes included, and
+//! A fork of a working supervisor would inherit its locks and its memory, withheld bytes included, and
 //! the parent-death signal would follow whichever thread forked it.
 
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::sync::Mutex;
 
 use nix::sched::CloneFlags;
-use nix::sys::signal::Signal;
-use nix::unistd::{Pid, getegid, geteuid};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{self, Pid, getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::init;
@@ -24,6 +25,9 @@ use crate::sys::process::{self, Process, SingleThreaded};
 
 /// The `argv[0]` that turns the flowlock binary into a launcher.
 pub const LAUNCHER_NAME: &str = "flowlock-init";
+
+/// A launcher's only variable. It is for the built-in engine.
+const TIME_ZONE: (&str, &str) = ("TZ", "UTC");
 
 /// The built-in engine's entry point. It runs inside the container.
 pub type Engine = fn() -> i32;
@@ -37,30 +41,73 @@ enum Order {
 }
 
 /// The supervisor's side.
-pub struct Launcher(Mutex<(Channel, Child)>);
+pub struct Launcher(Mutex<Helper>);
 
-impl Launcher {
-    pub fn start() -> io::Result<Self> {
-        Ok(Self(Mutex::new(Self::spawn_helper()?)))
-    }
+struct Helper {
+    orders: Channel,
+    pid: Pid,
+    /// An init with a network of its own, that was asked for before its call was known.
+    early_init: Option<Channel>,
+}
 
-    fn spawn_helper() -> io::Result<(Channel, Child)> {
+impl Helper {
+    fn exec() -> io::Result<Self> {
         let (near, far) = Channel::pair()?;
         let child = std::process::Command::new("/proc/self/exe")
             .arg0(LAUNCHER_NAME)
             .env_clear()
-            // For the built-in engine, which is a fork of the launcher.
-            .env("TZ", "UTC")
+            .envs([TIME_ZONE])
             .stdin(OwnedFd::from(far))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        Ok((near, child))
+        Ok(Self {
+            orders: near,
+            pid: Pid::from_raw(child.id() as _),
+            early_init: None,
+        })
+    }
+
+    /// Leaves the child as [`Self::exec`] would, without loading the binary a second time.
+    fn fork(engine: Engine) -> io::Result<Self> {
+        let (alone, (near, far)) = (SingleThreaded::verify()?, Channel::pair()?);
+        let become_launcher = || {
+            let null = fs::File::options().write(true).open("/dev/null")?;
+            unistd::dup2_stdin(&far)?;
+            unistd::dup2_stdout(&null)?;
+            unistd::dup2_stderr(null)?;
+            unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+            // A command can read its init's arguments, and the engine lives in a fork of ours.
+            process::forget_arguments_and_environment(alone, LAUNCHER_NAME, TIME_ZONE)?;
+            serve(engine)
+        };
+        Ok(Self {
+            pid: alone.fork(|| i32::from(become_launcher().is_err()))?,
+            orders: near,
+            early_init: None,
+        })
+    }
+}
+
+impl Launcher {
+    pub fn start() -> io::Result<Self> {
+        Ok(Self(Mutex::new(Helper::exec()?)))
+    }
+
+    pub fn fork(engine: Engine) -> io::Result<Self> {
+        let launcher = Self(Mutex::new(Helper::fork(engine)?));
+        let init = launcher.spawn(&Sharing::None)?;
+        locked(&launcher.0).early_init = Some(init);
+        Ok(launcher)
     }
 
     /// Asks for a new init, and returns the channel on which it will report.
     pub(super) fn spawn(&self, sharing: &Sharing) -> io::Result<Channel> {
+        let mut helper = locked(&self.0);
+        if let Some(init) = (helper.early_init).take_if(|_| matches!(sharing, Sharing::None)) {
+            return Ok(init);
+        }
         let (near, far) = Channel::pair()?;
         let mut fds = vec![far.as_fd()];
         if let Sharing::Joins(loopback) = sharing {
@@ -68,19 +115,18 @@ impl Launcher {
         }
         let inherits_network = matches!(sharing, Sharing::Inherits);
         let order = Order::Spawn { inherits_network };
-        let mut helper = locked(&self.0);
-        if helper.0.send(&order, &fds).is_err() {
+        if helper.orders.send(&order, &fds).is_err() {
             tracing::warn!("the launcher has gone; starting another");
-            let _ = helper.1.kill().and_then(|()| helper.1.wait());
-            *helper = Self::spawn_helper()?;
-            helper.0.send(&order, &fds)?;
+            let gone = std::mem::replace(&mut *helper, Helper::exec()?).pid;
+            let _ = kill(gone, Signal::SIGKILL).and_then(|()| waitpid(gone, None));
+            helper.orders.send(&order, &fds)?;
         }
         Ok(near)
     }
 
     /// Has the launcher close `fd` after we exit, so that our caller does not wait for that.
     pub fn outlive(&self, fd: BorrowedFd) {
-        let _ = locked(&self.0).0.send(&Order::Outlive, &[fd]);
+        let _ = locked(&self.0).orders.send(&Order::Outlive, &[fd]);
     }
 }
 
@@ -90,7 +136,7 @@ pub fn serve(engine: Engine) -> io::Result<()> {
     process::close_inherited(alone, &[])?;
     process::discard_ended_children(true)?;
     let orders = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
-    nix::unistd::dup2_stdin(io::stdout())?;
+    unistd::dup2_stdin(io::stdout())?;
     let mut outliving = Vec::new();
     while let Ok((order, mut fds)) = orders.receive() {
         let joined = fds.split_off(fds.len().min(1));

@@ -1,5 +1,6 @@
 //! Puts a container's root file system together, in its own mount namespace.
 
+use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
@@ -7,6 +8,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::mount::{MntFlags, MsFlags, umount2};
+use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::unistd::{getegid, geteuid};
 
 use super::image;
@@ -15,6 +17,8 @@ use crate::sys::channel::Channel;
 use crate::sys::dir::Dir;
 use crate::sys::mount::{Extent, make_read_only, pick};
 use crate::sys::path_of;
+
+const ROOT: &str = "root";
 
 pub(super) const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
@@ -31,11 +35,12 @@ pub const HIDDEN_FROM_ROOT: [&str; 8] = [
 ];
 
 pub(super) fn root_of(spec: &Spec) -> PathBuf {
-    spec.site.join("root")
+    spec.site.join(ROOT)
 }
 
 pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError> {
-    let root = root_of(spec);
+    // Relative to the site, which spares each of some hundred calls the walk there.
+    let root = PathBuf::from(ROOT);
     make_empty_root(spec, &root).during(Step::Root)?;
     let places = match &spec.base {
         Some(base) => image::mount_base(base, spec, &root).during(Step::Base)?,
@@ -44,6 +49,7 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
     let kept_in = spec.base.as_ref().and_then(|base| base.kept_in.as_ref());
     mount_proc(&root.join("proc")).during(Step::Proc)?;
     mount_terminals(&root.join("dev/pts")).during(Step::Place("/dev/pts".into()))?;
+    let mut made = HashSet::from([root.clone(), root.join("dev")]);
     for (index, (entry, guest)) in spec.entries.iter().zip(places).enumerate() {
         let target = root.join(guest.strip_prefix("/").unwrap_or(&guest));
         // A scratch directory that is kept may hold links, and here they would lead to the host.
@@ -55,7 +61,12 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
                 .unwrap_or(&spec.site)
                 .join(format!("scratch-{index}"))
         };
-        place(entry, &target, scratch).during(Step::Place(entry.guest.clone()))?;
+        let parent = target.parent().filter(|&parent| made.insert(parent.into()));
+        (parent.map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| place(entry, &target, scratch))
+            .during(Step::Place(entry.guest.clone()))?;
+        // A mount hides whatever was made beneath it.
+        made.retain(|directory| !directory.starts_with(&target));
         if let Content::View(layers) = &entry.content {
             let guard = spec.site.join(format!("guard-{index}"));
             let device = mount_guard(&guard).during(Step::Fuse)?;
@@ -89,6 +100,7 @@ fn make_empty_root(spec: &Spec, root: &Path) -> io::Result<()> {
     nix::mount::mount(None::<&str>, "/", None::<&str>, private, None::<&str>)?;
     let options = format!("mode=755,size={}", spec.scratch_bytes);
     mount("tmpfs", &spec.site, PLAIN, &options)?;
+    std::env::set_current_dir(&spec.site)?;
     fs::create_dir(root)?;
     bind(root, root)
 }
@@ -98,10 +110,13 @@ fn mount_proc(target: &Path) -> io::Result<()> {
     // Read-only as a whole: uid 0 could otherwise change sysctls and modes for the entire host.
     let flags = PLAIN | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY;
     mount("proc", target, flags, "")?;
+    let is_absent = |name| !target.join(name).exists();
     if geteuid().is_root() {
-        let files = HIDDEN_FROM_ROOT.map(|name| target.join(name));
-        for file in files.iter().filter(|file| file.exists()) {
-            bind(Path::new("/dev/null"), file)?;
+        for name in HIDDEN_FROM_ROOT {
+            match bind(Path::new("/dev/null"), &target.join(name)) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && is_absent(name) => {}
+                covered => covered?,
+            }
         }
         make_read_only(target, Extent::WithMountsBeneath)?;
     }
@@ -115,9 +130,6 @@ fn mount_terminals(target: &Path) -> io::Result<()> {
 }
 
 fn place(entry: &Entry, target: &Path, scratch: impl Fn() -> PathBuf) -> io::Result<()> {
-    if let Some(parent) = target.parent() {
-        fs::create_dir_all(parent)?;
-    }
     match &entry.content {
         Content::Symlink(destination) => symlink(destination, target),
         Content::Text(text) => fs::write(target, text),
@@ -141,8 +153,11 @@ fn place(entry: &Entry, target: &Path, scratch: impl Fn() -> PathBuf) -> io::Res
 fn bind_on_new_point(host: &Path, target: &Path) -> io::Result<()> {
     if host.metadata()?.is_dir() {
         fs::create_dir_all(target)?;
-    } else if !target.exists() {
-        File::create(target)?;
+    } else {
+        match mknod(target, SFlag::S_IFREG, Mode::empty(), 0) {
+            Ok(()) | Err(nix::Error::EEXIST) => {}
+            Err(errno) => return Err(errno.into()),
+        }
     }
     bind(host, target)
 }

@@ -4,6 +4,7 @@
 
 mod conceal;
 mod conversations;
+mod directory;
 mod handles;
 mod label_undo;
 mod labels;
@@ -20,15 +21,14 @@ mod summary;
 mod terms;
 mod verify;
 
-use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use rusqlite::{Connection, TransactionBehavior};
 
 use crate::locked;
+pub use directory::StateDirectory;
 pub use handles::{Handle, HandleKind};
 pub use locks::Lock;
 pub use log::Link;
@@ -64,7 +64,7 @@ impl From<StoreError> for io::Error {
 }
 
 pub struct Store {
-    directory: PathBuf,
+    directory: StateDirectory,
     connection: Mutex<Connection>,
 }
 
@@ -73,43 +73,30 @@ pub struct Transaction<'a>(rusqlite::Transaction<'a>);
 
 impl Store {
     pub fn open(directory: &Path) -> Result<Self> {
-        let mut private = fs::DirBuilder::new();
-        private.recursive(true).mode(0o700).create(directory)?;
-        let directory = directory.canonicalize()?;
-        let found = directory.metadata()?;
-        if found.uid() != nix::unistd::geteuid().as_raw() {
-            return Err(StoreError::NotOurs);
-        }
-        if found.mode() & 0o077 != 0 {
-            fs::set_permissions(&directory, fs::Permissions::from_mode(0o700))?;
-        }
-        let store = Self {
+        Self::connect(StateDirectory::prepare(directory)?)
+    }
+
+    pub fn connect(directory: StateDirectory) -> Result<Self> {
+        Ok(Self {
             connection: Mutex::new(schema::connect(&directory)?),
             directory,
-        };
-        for part in [store.staging(), store.site(), store.directory.join("data")] {
-            private.create(part)?;
-        }
-        Ok(store)
+        })
     }
 
     pub fn directory(&self) -> &Path {
         &self.directory
     }
 
-    /// Holds a directory for each live execution.
+    pub fn places(&self) -> &StateDirectory {
+        &self.directory
+    }
+
     pub fn staging(&self) -> PathBuf {
-        self.directory.join("staging")
+        self.directory.staging()
     }
 
-    /// Stays empty on the host. Each container mounts its own root over it.
-    pub fn site(&self) -> PathBuf {
-        self.directory.join("site")
-    }
-
-    /// The file, or the directory of trees, behind a handle.
     pub fn data(&self, handle: &str) -> PathBuf {
-        self.directory.join("data").join(handle)
+        self.directory.data(handle)
     }
 
     pub fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {

@@ -14,6 +14,9 @@ use super::{Result, StoreError};
 const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 
 const WAIT_FOR_OTHER_WRITERS: Duration = Duration::from_secs(10);
+/// A process that opens the database alone reads the whole journal, and by itself SQLite never
+/// shortens one that only short-lived processes write.
+const LONGEST_JOURNAL: u64 = 512 << 10;
 
 pub(super) fn connect(directory: &Path) -> Result<Connection> {
     let path = directory.join("flowlock.db");
@@ -38,6 +41,13 @@ pub(super) fn connect(directory: &Path) -> Result<Connection> {
         let alone = File::open(directory)?;
         alone.lock()?;
         migrate(&mut connection)?;
+    }
+    let journal = directory.join("flowlock.db-wal").metadata();
+    if journal.is_ok_and(|journal| journal.len() > LONGEST_JOURNAL) {
+        // Not worth waiting for another process, nor failing on a full disk.
+        connection.busy_timeout(Duration::ZERO)?;
+        let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        connection.busy_timeout(WAIT_FOR_OTHER_WRITERS)?;
     }
     Ok(connection)
 }

@@ -12,7 +12,7 @@ use crate::runtime::Kind;
 use crate::sandbox::system::entry;
 use crate::sandbox::{Container, Content, Entry, Layers, ResourceLimits, Sandbox, Spec};
 use crate::sandbox::{NetworkSpec, Sharing};
-use crate::store::{Handle, Store, random_id};
+use crate::store::{Handle, StateDirectory, random_id};
 use crate::view::{Mount, Staging, View};
 
 /// A container with its views mounted and unarmed. It serves one call.
@@ -25,7 +25,7 @@ pub(super) struct Prepared {
 }
 
 pub(super) struct Builder {
-    pub store: Arc<Store>,
+    pub state: StateDirectory,
     pub sandbox: Arc<Sandbox>,
     pub layout: Arc<Layout>,
     pub limits: Limits,
@@ -66,10 +66,10 @@ impl Builder {
         } else {
             &self.layout.views
         };
-        let mut staging = Staging::create(&self.store.staging(), id, views)?;
+        let mut staging = Staging::create(&self.state.staging(), id, views)?;
         for held in with {
             let files = serde_json::from_value(held.details.clone())?;
-            staging.seed(&files, &self.store.data(&held.handle))?;
+            staging.seed(&files, &self.state.data(&held.handle))?;
         }
         Ok(staging)
     }
@@ -82,7 +82,7 @@ impl Builder {
         }
         let image = self.layout.image.as_ref();
         Spec {
-            site: self.store.site(),
+            site: self.state.site(),
             base: image.map(|image| image.base.clone()),
             entries,
             scratch_bytes: self.limits.tmp_mib << 20,
@@ -108,7 +108,7 @@ impl Builder {
             true => Content::Shown(mount.host.clone()),
             false => Content::Shared(mount.host.clone()),
         };
-        let state = mount.to_guest(self.store.directory());
+        let state = mount.to_guest(&self.state);
         let cover = state.map(|guest| entry(guest, Content::Covered));
         [entry(&mount.guest, content)].into_iter().chain(cover)
     }

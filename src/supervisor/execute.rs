@@ -15,7 +15,7 @@ use super::admit::{self, Admitted};
 use super::builder::Prepared;
 use super::call::{Call, Stdin};
 use super::caller::{Caller, Remote};
-use super::network::{self, Network};
+use super::network::{self, Network, Proxy};
 use super::runtimes::Runtime;
 use super::site::Site;
 use super::spool::Spool;
@@ -73,13 +73,11 @@ impl Execution<'_> {
         prepared
             .staging
             .arm(&watch, &(tracker.clone() as Arc<dyn Tripwire>))?;
-        if let Some(proxy) =
-            (prepared.container.network.proxy.take()).filter(|_| !caller.is_offline)
-        {
-            let variables = network::open(proxy, &tracker, self.site.policy.clone())?;
-            // First, so that the policy's and the call's own have the last word.
-            self.admitted.command.env.splice(..0, variables);
-        }
+        let listener = (prepared.container.network.proxy.take()).filter(|_| !caller.is_offline);
+        let open = |listener| network::open(listener, &tracker, self.site.policy.clone());
+        let (variables, proxy) = listener.map(open).transpose()?.unzip();
+        // First, so that the policy's and the call's own have the last word.
+        (self.admitted.command.env).splice(..0, variables.unwrap_or_default());
 
         (self.runtime).take_over(
             &mut self.admitted.command,
@@ -96,7 +94,7 @@ impl Execution<'_> {
         }
         drop((stdin, stdout_writer, stderr_writer));
         caller.party.announce(prepared, &tracker);
-        let timed_out = self.attend(prepared, &tracker, caller.remote.as_ref())?;
+        let timed_out = self.attend(prepared, &tracker, proxy, caller.remote.as_ref())?;
 
         let exit = prepared.container.wait();
         let ending = Ending {
@@ -165,6 +163,7 @@ impl Execution<'_> {
         &self,
         prepared: &Prepared,
         tracker: &Tracker,
+        mut proxy: Option<Proxy>,
         remote: Option<&Remote>,
     ) -> io::Result<bool> {
         let container = &prepared.container;
@@ -181,10 +180,15 @@ impl Execution<'_> {
                 stderr,
                 Some(container.ending()),
                 remote.map(Remote::bell),
+                proxy.as_ref().map(|proxy| proxy.listener.as_fd()),
             ];
-            let [stdout, stderr, ending, bell] = wait(watched, deadline.min(next_disk_check))?;
+            let [stdout, stderr, ending, bell, knock] =
+                wait(watched, deadline.min(next_disk_check))?;
             if !ending.is_empty() {
                 return Ok(false);
+            }
+            if let Some(proxy) = proxy.take_if(|_| !knock.is_empty()) {
+                proxy.serve()?;
             }
             tracker.with(|tracked| {
                 tracked.drain();

@@ -14,6 +14,7 @@ use crate::gate::{Cause, Flow, Status, Trip};
 use crate::label::{History, Label};
 use crate::policy::{Mode, Policy, Sink};
 use crate::runtime::{Ability, Manifest};
+use crate::sandbox::Sandbox;
 
 /// The harness ends a call that takes too long, and keeps a session for as long as it likes.
 const A_YEAR_MS: u64 = 365 * 24 * 60 * 60 * 1000;
@@ -69,7 +70,8 @@ pub fn run_for_harness(
         inherits_network: matches!(granted, Ok(Network::Unmediated(_))),
         on_trust: None,
     };
-    let supervisor = Supervisor::start_in(config, setting).map_err(|refusal| vec![refusal])?;
+    let start = || Supervisor::start_in(config, setting, Sandbox::start()?);
+    let supervisor = start().map_err(|refusal| vec![refusal])?;
     let (run_id, labels) = (asked.context)
         .map(|context| (context.run_id, context.label))
         .unwrap_or_default();

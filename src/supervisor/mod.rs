@@ -41,7 +41,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::locked;
 use crate::policy::Policy;
 use crate::sandbox::Sandbox;
-use crate::store::{Event, PolicyRef, Record, Store};
+use crate::store::{Event, PolicyRef, Record, StateDirectory, Store};
 use crate::view::Mount;
 pub use bash::{BashRequest, Input};
 pub use caller::{Caller, Remote};
@@ -55,7 +55,7 @@ use queue::Queue;
 pub(crate) use recovery::{lock_landing, recover};
 pub use runtimes::{Runtime, Standing, Trial, check, register};
 pub(crate) use settle::{PATIENCE, store_labels};
-use site::{Setting, Site};
+use site::{Groundwork, Setting, Site};
 pub(crate) use tracker::passage;
 
 /// The version and commit of this build.
@@ -71,6 +71,16 @@ pub struct Config {
     pub is_daemon: bool,
 }
 
+/// A one-shot command's container, begun before anything is known about its call.
+pub struct HeadStart(Result<Sandbox, Diagnostic>);
+
+impl HeadStart {
+    /// Take it before reading any file or starting any thread: this process is forked.
+    pub fn take() -> Self {
+        Self(Sandbox::fork(crate::pattern::engine::main).map_err(Into::into))
+    }
+}
+
 pub struct Supervisor {
     store: Arc<Store>,
     sandbox: Arc<Sandbox>,
@@ -84,16 +94,23 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn start(config: Config) -> Result<Self, Diagnostic> {
-        Self::start_in(config, Setting::default())
+        Self::start_in(config, Setting::default(), Sandbox::start()?)
     }
 
-    fn start_in(config: Config, setting: Setting) -> Result<Self, Diagnostic> {
-        let sandbox = Arc::new(Sandbox::start()?);
-        let unusable = |error: &dyn Display| state_unusable(&config.state, error);
-        let store = Arc::new(Store::open(&config.state).map_err(|error| unusable(&error))?);
+    pub fn start_ahead(config: Config, HeadStart(sandbox): HeadStart) -> Result<Self, Diagnostic> {
+        Self::start_in(config, Setting::default(), sandbox?)
+    }
+
+    fn start_in(config: Config, setting: Setting, sandbox: Sandbox) -> Result<Self, Diagnostic> {
+        let (sandbox, path, is_daemon) =
+            (Arc::new(sandbox), config.state.clone(), config.is_daemon);
+        let unusable = |error: &dyn Display| state_unusable(&path, error);
+        let state = StateDirectory::prepare(&path).map_err(|error| unusable(&error))?;
+        let groundwork = Groundwork::lay(config, setting, &state, &sandbox)?;
+        let store = Arc::new(Store::connect(state).map_err(|error| unusable(&error))?);
         recovery::recover(&store).map_err(|error| unusable(&error))?;
-        upkeep::start(&store, config.is_daemon);
-        let site = Site::open(config, setting, &store, &sandbox)?;
+        upkeep::start(&store, is_daemon);
+        let site = groundwork.open(&store)?;
         Ok(Self {
             store,
             sandbox,
@@ -108,12 +125,8 @@ impl Supervisor {
     pub fn reload(&self, policy: Result<Policy, Diagnostic>) -> Result<(), Diagnostic> {
         let old = self.site();
         let new = policy.and_then(|policy| {
-            Site::open(
-                old.config_with(policy),
-                old.setting.clone(),
-                &self.store,
-                &self.sandbox,
-            )
+            let (config, setting) = (old.config_with(policy), old.setting.clone());
+            Groundwork::lay(config, setting, self.store.places(), &self.sandbox)?.open(&self.store)
         });
         let from = PolicyRef::from(&*old.policy);
         let event = match &new {

@@ -37,18 +37,30 @@ struct Link {
     only_listens: bool,
 }
 
+/// A proxy that is listening. Most commands never connect, so it has no thread until one does.
+pub(super) struct Proxy {
+    pub listener: Arc<TcpListener>,
+    customs: Customs,
+}
+
+impl Proxy {
+    pub fn serve(self) -> io::Result<()> {
+        egress::serve(self.listener, Arc::new(self.customs))
+    }
+}
+
 /// Opens the proxy, and returns the variables that name it.
 pub(super) fn open(
     listener: TcpListener,
     tracker: &Arc<Tracker>,
     policy: Arc<Policy>,
-) -> io::Result<Vec<(String, String)>> {
+) -> io::Result<(Vec<(String, String)>, Proxy)> {
     let variables = egress::settings::proxy_variables(listener.local_addr()?, &policy);
     let listener = Arc::new(listener);
     tracker.with(|tracked| tracked.network.listener = Some(listener.clone()));
     let tracker = Arc::downgrade(tracker);
-    egress::serve(listener, Arc::new(Customs { tracker, policy }))?;
-    Ok(variables)
+    let customs = Customs { tracker, policy };
+    Ok((variables, Proxy { listener, customs }))
 }
 
 impl Network {

@@ -9,12 +9,12 @@ use super::layout::{Image, Layout};
 use super::ledger::StoreLedger;
 use super::runtimes::Runtime;
 use super::spares::Spares;
-use super::{Config, state_unusable};
+use super::{Config, internal, state_unusable};
 use crate::diagnostic::Diagnostic;
 use crate::policy::Policy;
 use crate::runtime::Manifest;
 use crate::sandbox::Sandbox;
-use crate::store::Store;
+use crate::store::{StateDirectory, Store};
 use crate::view::{Index, Quota};
 
 /// How a site departs from the usual, which is the host's programs and no network.
@@ -39,48 +39,73 @@ pub(super) struct Site {
     is_daemon: bool,
 }
 
-impl Site {
-    pub fn open(
-        config: Config,
+/// As much of a site as needs no database. Its first container is built while the rest is opened.
+pub(super) struct Groundwork {
+    config: Config,
+    setting: Setting,
+    layout: Arc<Layout>,
+    spares: Spares,
+}
+
+impl Groundwork {
+    pub fn lay(
+        mut config: Config,
         setting: Setting,
-        store: &Arc<Store>,
+        state: &StateDirectory,
         sandbox: &Arc<Sandbox>,
     ) -> Result<Self, Diagnostic> {
-        let (policy, state) = (Arc::new(config.policy), store.directory().to_owned());
+        let (policy, mounts) = (&config.policy, std::mem::take(&mut config.mounts));
         let layout = Arc::new(match &setting.image {
-            Some(image) => Layout::over(image, &policy, config.mounts, &state)?,
-            None => Layout::new(&policy, config.mounts, &state)?,
+            Some(image) => Layout::over(image, policy, mounts, state)?,
+            None => Layout::new(policy, mounts, state)?,
         });
-        let usual = Manifest::kind_of(default_runtime(&policy));
         let builder = Builder {
-            store: store.clone(),
+            state: state.clone(),
             sandbox: sandbox.clone(),
             layout: layout.clone(),
             limits: policy.limits,
             inherits_network: setting.inherits_network,
         };
-        let ledger = Arc::new(StoreLedger(store.clone()));
-        let open = || {
-            // First, so that a container is built while the index scans.
-            let spares = Spares::start(builder, usual, config.is_daemon)?;
-            store.keep_policy(&policy.digest, &policy.text)?;
-            let index = Index::open(policy.clone(), layout.views.clone(), state.clone(), ledger)?;
-            std::io::Result::Ok((spares, index))
-        };
-        let (spares, index) = open().map_err(|error| state_unusable(&state, &error))?;
+        let usual = Manifest::kind_of(default_runtime(policy));
         Ok(Self {
-            policy,
-            layout,
-            index,
-            spares,
-            protected_on_host: config.policy_file.as_deref().map_or_else(Vec::new, way_to),
-            policy_file: config.policy_file,
+            spares: Spares::start(builder, usual, config.is_daemon).map_err(internal)?,
+            config,
             setting,
-            state,
-            is_daemon: config.is_daemon,
+            layout,
         })
     }
 
+    pub fn open(self, store: &Arc<Store>) -> Result<Site, Diagnostic> {
+        let (policy, state) = (
+            Arc::new(self.config.policy),
+            store.directory().to_path_buf(),
+        );
+        let open = || {
+            store.keep_policy(&policy.digest, &policy.text)?;
+            let ledger = Arc::new(StoreLedger(store.clone()));
+            Index::open(
+                policy.clone(),
+                self.layout.views.clone(),
+                state.clone(),
+                ledger,
+            )
+        };
+        let policy_file = self.config.policy_file;
+        Ok(Site {
+            index: open().map_err(|error| state_unusable(&state, &error))?,
+            policy,
+            layout: self.layout,
+            spares: self.spares,
+            protected_on_host: policy_file.as_deref().map_or_else(Vec::new, way_to),
+            policy_file,
+            setting: self.setting,
+            state,
+            is_daemon: self.config.is_daemon,
+        })
+    }
+}
+
+impl Site {
     pub fn config_with(&self, policy: Policy) -> Config {
         Config {
             policy,

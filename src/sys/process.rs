@@ -111,6 +111,39 @@ pub fn restore_default_signals() {
     }
 }
 
+/// Overwrites what this process was started with, so that it shows only `name` and `variable`.
+pub fn forget_arguments_and_environment(
+    _: SingleThreaded,
+    name: &str,
+    variable: (&str, &str),
+) -> io::Result<()> {
+    let status = std::fs::read("/proc/self/stat")?;
+    let status = String::from_utf8_lossy(&status);
+    // Counted from the third field, as the second may hold anything. See proc_pid_stat(5).
+    let fields = status.rsplit(") ").next().unwrap_or_default().split(' ');
+    let bounds = fields.skip(45).take(4).flat_map(str::parse::<usize>);
+    let bounds = Vec::from_iter(bounds.filter(|&address| address != 0));
+    let [start, arguments_end, _, end] = bounds[..] else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    // SAFETY: the kernel put these strings on our stack. Rust holds no reference to them, and
+    // no other thread can be reading the environment.
+    let strings = unsafe {
+        check(libc::clearenv())?;
+        std::env::set_var(variable.0, variable.1);
+        std::slice::from_raw_parts_mut(start as *mut u8, end - start)
+    };
+    strings.fill(0);
+    if let [room @ .., _, last] = &mut strings[..arguments_end - start] {
+        room.iter_mut()
+            .zip(name.bytes())
+            .for_each(|(slot, byte)| *slot = byte);
+        // With no terminator here, the kernel shows the first string alone, and not the length.
+        *last = b' ';
+    }
+    Ok(())
+}
+
 /// Closes every descriptor above the standard three, but for `keep`.
 ///
 /// Only for a fork that will never return to the frames that own the others.

@@ -16,7 +16,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::gate::Response;
 use crate::label::Label;
 use crate::policy::AboveCeiling;
-use crate::supervisor::{BashRequest, Caller, Input, internal};
+use crate::supervisor::{BashRequest, Caller, HeadStart, Input, internal};
 pub(super) use signals::forward_signals;
 
 pub const WITHHELD: u8 = 123;
@@ -74,8 +74,9 @@ fn variable(text: &str) -> Result<(String, String), std::env::VarError> {
 
 impl Run {
     pub fn run(self) -> ExitCode {
+        let head_start = HeadStart::take();
         let remote = forward_signals();
-        let supervisor = match self.site.start(false) {
+        let supervisor = match self.site.start_one_shot(head_start) {
             Ok(supervisor) => supervisor,
             Err(report) if !self.json && !report.is::<Diagnostic>() => {
                 eprintln!("{report:?}");

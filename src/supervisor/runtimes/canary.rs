@@ -14,6 +14,7 @@ use crate::gate::{Disclosure, Response};
 use crate::label::Label;
 use crate::policy::Policy;
 use crate::runtime::Ability;
+use crate::sandbox::Sandbox;
 use crate::store::{Store, random_id};
 use crate::supervisor::admit::quoted;
 use crate::supervisor::{BashRequest, Caller, Config, Input, Setting, Supervisor, internal};
@@ -117,7 +118,7 @@ impl Canary {
             ..Setting::default()
         };
         Ok(Self {
-            supervisor: Supervisor::start_in(config, setting)?,
+            supervisor: Supervisor::start_in(config, setting, Sandbox::start()?)?,
             runtime: runtime.manifest.name.clone(),
             nonce,
             scratch,

@@ -69,7 +69,7 @@ impl Runtime {
             read_only,
         });
         let bundle = Bundle {
-            directory: &store.site(),
+            directory: &store.places().site(),
             id,
             argv,
             cwd: &command.cwd,
