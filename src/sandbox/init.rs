@@ -76,11 +76,6 @@ fn set_up(
     let hostname = spec.base.as_ref().and_then(|base| base.hostname.as_deref());
     nix::unistd::sethostname(hostname.unwrap_or(HOSTNAME)).during(Step::Namespaces)?;
     let network = spec.network.open().during(Step::Network)?;
-    root::assemble(&spec, control)?;
-    match spec.is_handed_over {
-        true => handover::adapt_host().during(Step::Root)?,
-        false => root::enter(&spec).during(Step::Root)?,
-    }
     // The command shares our user. This keeps it out of our memory and descriptors.
     prctl::set_dumpable(false).during(Step::Privileges)?;
 
@@ -88,20 +83,15 @@ fn set_up(
     watched.thread_block().during(Step::Launch)?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC).during(Step::Launch)?;
     let (near, far) = Channel::pair().during(Step::Launch)?;
-    // A runtime has to inherit the set whole.
-    if !spec.is_handed_over {
-        confine::empty_bounding_set().during(Step::Privileges)?;
-    }
-    let command = alone
-        .fork(|| confine::become_command(alone, &spec, &cgroups, (&far, control), engine))
-        .during(Step::Launch)?;
+    let fork_command = || {
+        let run = || confine::become_command(alone, &spec, &cgroups, (&far, control), engine);
+        alone.fork(run).during(Step::Launch)
+    };
+    let command = match spec.is_handed_over {
+        true => build_for_runtime(&spec, control, fork_command)?,
+        false => build_and_enter(&spec, control, fork_command)?,
+    };
     drop((far, cgroups));
-    if spec.is_handed_over {
-        // The runtime needs the host's files. We act for the command, and must not see them.
-        nix::unistd::chroot(&root::root_of(&spec)).during(Step::Root)?;
-        std::env::set_current_dir("/").during(Step::Root)?;
-        confine::empty_bounding_set().during(Step::Privileges)?;
-    }
     confine::drop_privileges(spec.user.as_ref()).during(Step::Privileges)?;
     // A change of user has cleared it.
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Launch)?;
@@ -117,6 +107,37 @@ fn set_up(
         signals,
         diverted: diverted.into(),
     })
+}
+
+/// The command's process confines itself while the root is put together. Entering the root takes
+/// it along, and it is sent nothing to run until then.
+fn build_and_enter(
+    spec: &Spec,
+    control: &Channel,
+    fork_command: impl FnOnce() -> Result<Pid, SetupError>,
+) -> Result<Pid, SetupError> {
+    // The kernel moves a working directory to the new root only if it is the old root.
+    std::env::set_current_dir("/").during(Step::Root)?;
+    confine::empty_bounding_set().during(Step::Privileges)?;
+    let command = fork_command()?;
+    root::assemble(spec, control)?;
+    root::enter(spec).during(Step::Root)?;
+    Ok(command)
+}
+
+fn build_for_runtime(
+    spec: &Spec,
+    control: &Channel,
+    fork_command: impl FnOnce() -> Result<Pid, SetupError>,
+) -> Result<Pid, SetupError> {
+    root::assemble(spec, control)?;
+    handover::adapt_host().during(Step::Root)?;
+    let runtime = fork_command()?;
+    // The runtime needs the host's files. We act for the command, and must not see them.
+    nix::unistd::chroot(&root::root_of(spec)).during(Step::Root)?;
+    std::env::set_current_dir("/").during(Step::Root)?;
+    confine::empty_bounding_set().during(Step::Privileges)?;
+    Ok(runtime)
 }
 
 impl Init {

@@ -42,6 +42,14 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
     // Relative to the site, which spares each of some hundred calls the walk there.
     let root = PathBuf::from(ROOT);
     make_empty_root(spec, &root).during(Step::Root)?;
+    // First, so that the supervisor is serving them by the time that an overlay asks.
+    for (index, entry) in spec.entries.iter().enumerate() {
+        if let Content::View(_) = entry.content {
+            // It is closed here, so a guard that dies fails its requests rather than hanging them.
+            let device = mount_guard(&guard_of(index)).during(Step::Fuse)?;
+            (control.send(&Report::GuardMounted, &[device.as_fd()])).during(Step::Fuse)?;
+        }
+    }
     let places = match &spec.base {
         Some(base) => image::mount_base(base, spec, &root).during(Step::Base)?,
         None => Vec::from_iter(spec.entries.iter().map(|entry| entry.guest.clone())),
@@ -58,7 +66,7 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
         }
         let scratch = || {
             kept_in
-                .unwrap_or(&spec.site)
+                .map_or(Path::new(""), PathBuf::as_path)
                 .join(format!("scratch-{index}"))
         };
         let parent = target.parent().filter(|&parent| made.insert(parent.into()));
@@ -68,12 +76,8 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
         // A mount hides whatever was made beneath it.
         made.retain(|directory| !directory.starts_with(&target));
         if let Content::View(layers) = &entry.content {
-            let guard = spec.site.join(format!("guard-{index}"));
-            let device = mount_guard(&guard).during(Step::Fuse)?;
-            (control.send(&Report::GuardMounted, &[device.as_fd()])).during(Step::Fuse)?;
-            // Without our copy, a guard that dies fails its requests rather than hanging them.
-            drop(device);
-            mount_overlay(layers, &guard, &target).during(Step::Overlay(entry.guest.clone()))?;
+            mount_overlay(layers, &guard_of(index), &target)
+                .during(Step::Overlay(entry.guest.clone()))?;
             if spec.network.is_shared {
                 (pick(&target)
                     .and_then(|view| control.send(&Report::ViewMounted, &[view.as_fd()])))
@@ -85,6 +89,10 @@ pub(super) fn assemble(spec: &Spec, control: &Channel) -> Result<(), SetupError>
         true => make_read_only(&root, Extent::OneMount).during(Step::Root),
         false => Ok(()),
     }
+}
+
+fn guard_of(entry: usize) -> PathBuf {
+    format!("guard-{entry}").into()
 }
 
 /// Leaves the host's file system behind.

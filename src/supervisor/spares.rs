@@ -1,6 +1,7 @@
 //! Builds containers before their calls arrive, and clears them away after the answers have gone.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -105,8 +106,12 @@ impl Spares {
     }
 
     pub fn discard(&self, used: Prepared) {
+        if !self.restocks {
+            let launcher = &self.shared.builder.sandbox.launcher;
+            return (used.staging.anchors()).for_each(|anchor| launcher.outlive(anchor.as_fd()));
+        }
         let mut shelf = locked(&self.shared.shelf);
-        if !self.restocks || shelf.used.len() >= LONGEST_BACKLOG {
+        if shelf.used.len() >= LONGEST_BACKLOG {
             drop(shelf);
             return drop(used);
         }

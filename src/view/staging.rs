@@ -169,6 +169,20 @@ impl Staging {
         })
     }
 
+    /// While these are open, removing the staging directory frees no block, and so is quick.
+    pub fn anchors(&self) -> impl Iterator<Item = Dir> {
+        // An open directory keeps those above it, and this is the deepest that an overlay makes.
+        let deepest = |view: &View| {
+            let enter = |dir: Dir, name| dir.set_mode(name, 0o700).and_then(|()| dir.dir(name));
+            (["work", "incompat", "volatile"].into_iter()).try_fold(Dir::open(&view.work)?, enter)
+        };
+        (self
+            .views
+            .iter()
+            .flat_map(move |view| [Dir::open(&view.upper), deepest(view)]))
+        .flatten()
+    }
+
     /// Measures what a running command has staged so far.
     pub fn exceeds(&self, mut quota: Quota) -> Option<TooLarge> {
         let mut measure = |view: &View| quota.measure(&Dir::open(&view.upper)?, Path::new(""));
