@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use crate::support::bundle::{Harness, bind, context};
-use crate::support::{Project, entries, text};
+use crate::support::{Project, Server, entries, text};
 
 const INFLUENCE: &str = "https://commonfabric.org/cfc/atom/PromptSlotInfluence";
 
@@ -180,6 +180,24 @@ fn an_unmediated_network_needs_the_policys_word_in_an_enforcing_context() {
     );
     let harness = harness.with_policy("version = 1\nruntime.acceptNetworks = ['host']");
     assert_eq!(harness.run(&script, &enforcing(json!([]))).stdout, "open\n");
+}
+
+#[test]
+fn the_sandbox_network_is_the_proxy_and_none_has_no_proxy() {
+    let server = Server::start();
+    let policy = format!("version = 1\ndefaultSources = true\n{}", server.rule(""));
+    let (mut harness, context) = (harness().with_policy(&policy), enforcing(json!([])));
+    let fetch = |path| format!("curl -s http://{}/{path}", server.address);
+    assert_eq!(harness.run(&fetch("offline"), &context).stdout, "");
+    harness.flags[0] = "--network=sandbox".into();
+    assert_eq!(harness.run(&fetch("public"), &context).stdout, "hello\n");
+    let leak = harness.run(&fetch("$(cat .env)"), &context);
+    assert_eq!(leak.taint(), json!(["secret"]));
+    let heard = server.heard();
+    assert!(
+        heard.starts_with("GET /public ") && heard.matches("GET").count() == 1,
+        "{heard}"
+    );
 }
 
 #[test]
