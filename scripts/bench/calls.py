@@ -54,7 +54,8 @@ def rate(bench: Bench) -> None:
     workspace = make_workspace(bench.fresh(), bench.scaled(7_000))
     actions = bench.shells(bench.serve(workspace), workspace, "true")
     os.sync()
-    for clients in 1, 2 * (os.cpu_count() or 1):
+    cores = os.cpu_count() or 1
+    for clients in sorted({1, cores, 2 * cores}):
         rates: dict[str, list[float]] = {name: [] for name in actions}
         for _ in range(bench.scaled(5)):
             for name, action in actions.items():

@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,20 +16,26 @@ from pathlib import Path
 from .daemon import Daemon
 from .timing import Action
 
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# The variables of flowlock's container that change how long a shell takes to start.
+ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "LANG": "C.UTF-8",
+    "SHELL": "/bin/sh",
+    "HOME": "/tmp",
+}
 SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib64", "etc/alternatives")]
 SYSTEM += [Path("/etc/ld.so.cache")]
 NUMBERS = itertools.count()
 
 
-def spawn(argv: Sequence[object], env: Mapping[str, str] | None = None) -> Action:
+def spawn(argv: Sequence[object]) -> Action:
     """Starts a program with as little of Python's own time as may be."""
     words = [str(word) for word in argv]
     program = shutil.which(words[0]) or words[0]
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)]
 
     def run() -> None:
-        child = os.posix_spawn(program, words, env or {"PATH": PATH}, file_actions=quiet)
+        child = os.posix_spawn(program, words, ENVIRONMENT, file_actions=quiet)
         if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
             raise RuntimeError(f"`{words[0]}` exited with {code}")
 
@@ -92,7 +98,8 @@ class Bench:
         rootless = [] if is_root or runtime == "runsc" else ["--rootless"]
         subprocess.run(["runc", "spec", "--bundle", bundle, *rootless], check=True)
         config = json.loads((bundle / "config.json").read_text())
-        config["process"] |= {"terminal": False, "args": argv, "cwd": "/workspace"}
+        env = [f"{name}={value}" for name, value in ENVIRONMENT.items()]
+        config["process"] |= {"terminal": False, "args": argv, "cwd": "/workspace", "env": env}
         binds = [(path, path, "ro") for path in [*SYSTEM, *tools] if path.exists()]
         config["mounts"] += [{"type": "tmpfs", "source": "tmpfs", "destination": "/tmp"}] + [
             {"type": "bind", "source": str(host), "destination": str(at), "options": ["rbind", how]}

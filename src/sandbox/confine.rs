@@ -101,6 +101,7 @@ pub(super) fn drop_privileges(user: Option<&User>) -> io::Result<()> {
 }
 
 fn await_command(alone: SingleThreaded, supervisor: &Channel) -> io::Result<Command> {
+    process::restore_default_signals();
     let (command, fds) = supervisor.receive()?;
     let [stdin, stdout, stderr] = exactly(fds)?;
     unistd::dup2_stdin(stdin)?;
@@ -108,7 +109,6 @@ fn await_command(alone: SingleThreaded, supervisor: &Channel) -> io::Result<Comm
     unistd::dup2_stderr(stderr)?;
     // The engine runs without an exec, so close-on-exec is not enough.
     process::close_inherited(alone, &[])?;
-    process::restore_default_signals();
     SigSet::empty().thread_set_mask()?;
     Ok(command)
 }

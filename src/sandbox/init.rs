@@ -44,17 +44,20 @@ pub(super) fn run(
     engine: Engine,
     network: CloneFlags,
 ) -> i32 {
-    let report = match set_up(alone, control, engine, network) {
-        Err(error) => Report::Failed(error),
-        Ok(init) => match init.wait_for_command(control) {
-            Ok(status) => Report::Ended {
-                status,
-                stragglers: end_stragglers(),
-            },
-            Err(_) => return libc::EXIT_FAILURE,
-        },
+    let init = match set_up(alone, control, engine, network) {
+        Ok(init) => init,
+        Err(error) => return i32::from(control.send(&Report::Failed(error), &[]).is_err()),
     };
-    i32::from(control.send(&report, &[]).is_err())
+    let reported = init.wait_for_command(control).and_then(|status| {
+        let stragglers = end_stragglers();
+        control.send(&Report::Ended { status, stragglers }, &[])
+    });
+    if reported.is_ok() {
+        // Until the supervisor lets go: taking the namespaces down would hold up its answer.
+        let mut closing = [PollFd::new(control.as_fd(), PollFlags::empty())];
+        let _ = poll(&mut closing, PollTimeout::NONE);
+    }
+    i32::from(reported.is_err())
 }
 
 fn set_up(

@@ -16,6 +16,8 @@ use crate::store::Handle;
 const SPARES_FOR_A_DAEMON: usize = 2;
 /// A spare still shows a file of `/etc`, or a tool, that the host has since replaced.
 const SHELF_LIFE: Duration = Duration::from_secs(30);
+/// While there is a spare in hand, building the next one does not compete with the last answer.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(1);
 /// Past this, calls clear up after themselves.
 const LONGEST_BACKLOG: usize = 8;
 
@@ -132,7 +134,12 @@ impl Shared {
             let is_idle =
                 |shelf: &mut Shelf| shelf.wanted == 0 && shelf.used.is_empty() && !shelf.is_closed;
             let shelf = self.changed.wait_while(locked(&self.shelf), is_idle);
-            let mut shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+            let shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+            let can_wait = |shelf: &mut Shelf| !shelf.ready.is_empty() && !shelf.is_closed;
+            let waited = self
+                .changed
+                .wait_timeout_while(shelf, TIME_TO_ANSWER, can_wait);
+            let (mut shelf, _) = waited.unwrap_or_else(PoisonError::into_inner);
             if shelf.is_closed {
                 return;
             }

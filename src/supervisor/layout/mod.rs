@@ -259,6 +259,8 @@ fn environment(policy: &Policy, home: &Path) -> BTreeMap<String, String> {
         // For a git that was built to look under `/usr/local`.
         ("GIT_CONFIG_SYSTEM", "/etc/gitconfig".into()),
         ("HOME", home.display().to_string()),
+        // Without it, each bash looks its user up.
+        ("SHELL", "/bin/sh".into()),
         ("LANG", "C.UTF-8".into()),
         ("LOGNAME", system::user_name().into()),
         ("PATH", extra + DEFAULT_PATH),
