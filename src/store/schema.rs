@@ -16,7 +16,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("format-1.sql")];
 const WAIT_FOR_OTHER_WRITERS: Duration = Duration::from_secs(10);
 /// A process that opens the database alone reads the whole journal, and by itself SQLite never
 /// shortens one that only short-lived processes write.
-const LONGEST_JOURNAL: u64 = 512 << 10;
+const LONGEST_JOURNAL: u64 = 256 << 10;
 
 pub(super) fn connect(directory: &Path) -> Result<Connection> {
     let path = directory.join("flowlock.db");

@@ -55,7 +55,7 @@ use queue::Queue;
 pub(crate) use recovery::{lock_landing, recover};
 pub use runtimes::{Runtime, Standing, Trial, check, register};
 pub(crate) use settle::{PATIENCE, store_labels};
-use site::{Groundwork, Setting, Site};
+use site::{Setting, Site};
 pub(crate) use tracker::passage;
 
 /// The version and commit of this build.
@@ -102,15 +102,15 @@ impl Supervisor {
     }
 
     fn start_in(config: Config, setting: Setting, sandbox: Sandbox) -> Result<Self, Diagnostic> {
-        let (sandbox, path, is_daemon) =
-            (Arc::new(sandbox), config.state.clone(), config.is_daemon);
-        let unusable = |error: &dyn Display| state_unusable(&path, error);
-        let state = StateDirectory::prepare(&path).map_err(|error| unusable(&error))?;
-        let groundwork = Groundwork::lay(config, setting, &state, &sandbox)?;
-        let store = Arc::new(Store::connect(state).map_err(|error| unusable(&error))?);
-        recovery::recover(&store).map_err(|error| unusable(&error))?;
-        upkeep::start(&store, is_daemon);
-        let site = groundwork.open(&store)?;
+        let (sandbox, is_daemon) = (Arc::new(sandbox), config.is_daemon);
+        let state = StateDirectory::prepare(&config.state);
+        let state = state.map_err(|error| state_unusable(&config.state, &error))?;
+        let (site, store) = Site::open(config, setting, (&state, &sandbox), || {
+            let store = Arc::new(Store::connect(state.clone())?);
+            recovery::recover(&store)?;
+            upkeep::start(&store, is_daemon);
+            Ok(store)
+        })?;
         Ok(Self {
             store,
             sandbox,
@@ -126,7 +126,8 @@ impl Supervisor {
         let old = self.site();
         let new = policy.and_then(|policy| {
             let (config, setting) = (old.config_with(policy), old.setting.clone());
-            Groundwork::lay(config, setting, self.store.places(), &self.sandbox)?.open(&self.store)
+            let host = (self.store.places(), &self.sandbox);
+            Ok(Site::open(config, setting, host, || Ok(self.store.clone()))?.0)
         });
         let from = PolicyRef::from(&*old.policy);
         let event = match &new {

@@ -1,7 +1,9 @@
 //! A policy in force over a set of mounts, with the index and the containers that go with it.
 
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{io, thread};
 
 use super::builder::Builder;
 use super::call::Call;
@@ -9,7 +11,7 @@ use super::layout::{Image, Layout};
 use super::ledger::StoreLedger;
 use super::runtimes::Runtime;
 use super::spares::Spares;
-use super::{Config, internal, state_unusable};
+use super::{Config, state_unusable};
 use crate::diagnostic::Diagnostic;
 use crate::policy::Policy;
 use crate::runtime::Manifest;
@@ -39,25 +41,18 @@ pub(super) struct Site {
     is_daemon: bool,
 }
 
-/// As much of a site as needs no database. Its first container is built while the rest is opened.
-pub(super) struct Groundwork {
-    config: Config,
-    setting: Setting,
-    layout: Arc<Layout>,
-    spares: Spares,
-}
-
-impl Groundwork {
-    pub fn lay(
-        mut config: Config,
+impl Site {
+    /// The store is opened, and the mounts are scanned, while the first container is built.
+    pub fn open(
+        config: Config,
         setting: Setting,
-        state: &StateDirectory,
-        sandbox: &Arc<Sandbox>,
-    ) -> Result<Self, Diagnostic> {
-        let (policy, mounts) = (&config.policy, std::mem::take(&mut config.mounts));
+        (state, sandbox): (&StateDirectory, &Arc<Sandbox>),
+        open_store: impl FnOnce() -> io::Result<Arc<Store>> + Send,
+    ) -> Result<(Self, Arc<Store>), Diagnostic> {
+        let policy = Arc::new(config.policy);
         let layout = Arc::new(match &setting.image {
-            Some(image) => Layout::over(image, policy, mounts, state)?,
-            None => Layout::new(policy, mounts, state)?,
+            Some(image) => Layout::over(image, &policy, config.mounts, state)?,
+            None => Layout::new(&policy, config.mounts, state)?,
         });
         let builder = Builder {
             state: state.clone(),
@@ -66,46 +61,35 @@ impl Groundwork {
             limits: policy.limits,
             inherits_network: setting.inherits_network,
         };
-        let usual = Manifest::kind_of(default_runtime(policy));
-        Ok(Self {
-            spares: Spares::start(builder, usual, config.is_daemon).map_err(internal)?,
-            config,
-            setting,
-            layout,
-        })
-    }
-
-    pub fn open(self, store: &Arc<Store>) -> Result<Site, Diagnostic> {
-        let (policy, state) = (
-            Arc::new(self.config.policy),
-            store.directory().to_path_buf(),
-        );
-        let open = || {
+        let open_index = || {
+            let store = open_store()?;
             store.keep_policy(&policy.digest, &policy.text)?;
-            let ledger = Arc::new(StoreLedger(store.clone()));
-            Index::open(
-                policy.clone(),
-                self.layout.views.clone(),
-                state.clone(),
-                ledger,
-            )
+            let (views, ledger) = (layout.views.clone(), Arc::new(StoreLedger(store.clone())));
+            let index = Index::open(policy.clone(), views, state.to_path_buf(), ledger)?;
+            io::Result::Ok((index, store))
         };
-        let policy_file = self.config.policy_file;
-        Ok(Site {
-            index: open().map_err(|error| state_unusable(&state, &error))?,
+        let opened = thread::scope(|scope| {
+            let opening = thread::Builder::new().spawn_scoped(scope, open_index)?;
+            let usual = Manifest::kind_of(default_runtime(&policy));
+            let spares = Spares::start(builder, usual, config.is_daemon);
+            let opened = opening.join().unwrap_or_else(|panic| resume_unwind(panic));
+            io::Result::Ok((opened?, spares?))
+        });
+        let ((index, store), spares) = opened.map_err(|error| state_unusable(state, &error))?;
+        let site = Self {
             policy,
-            layout: self.layout,
-            spares: self.spares,
-            protected_on_host: policy_file.as_deref().map_or_else(Vec::new, way_to),
-            policy_file,
-            setting: self.setting,
-            state,
-            is_daemon: self.config.is_daemon,
-        })
+            layout,
+            index,
+            spares,
+            protected_on_host: config.policy_file.as_deref().map_or_else(Vec::new, way_to),
+            policy_file: config.policy_file,
+            setting,
+            state: state.to_path_buf(),
+            is_daemon: config.is_daemon,
+        };
+        Ok((site, store))
     }
-}
 
-impl Site {
     pub fn config_with(&self, policy: Policy) -> Config {
         Config {
             policy,

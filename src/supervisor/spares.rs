@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::builder::{Builder, Prepared};
@@ -41,7 +41,7 @@ struct Shared {
 
 pub(super) struct Spares {
     shared: Arc<Shared>,
-    restocks: bool,
+    /// Only a daemon has one.
     keeper: Option<JoinHandle<()>>,
 }
 
@@ -49,7 +49,9 @@ impl Spares {
     /// Builds one container at once. A daemon's are replaced as they are used.
     pub fn start(builder: Builder, usual: Kind, is_daemon: bool) -> io::Result<Self> {
         let shelf = Mutex::new(Shelf {
-            wanted: if is_daemon { SPARES_FOR_A_DAEMON } else { 1 },
+            // The call that finds no spare builds its own, and reports why that fails.
+            ready: Vec::from_iter(builder.build(usual, &[], &Sharing::None)),
+            wanted: SPARES_FOR_A_DAEMON - 1,
             ..Shelf::default()
         });
         let changed = Condvar::new();
@@ -59,11 +61,11 @@ impl Spares {
             shelf,
             changed,
         });
-        let keeper = std::thread::Builder::new().name("spares".into());
+        let (keeper, kept) = (thread::Builder::new().name("spares".into()), shared.clone());
+        let keeper = is_daemon.then(|| keeper.spawn(move || kept.keep()));
         Ok(Self {
-            shared: shared.clone(),
-            restocks: is_daemon,
-            keeper: Some(keeper.spawn(move || shared.keep())?),
+            shared,
+            keeper: keeper.transpose()?,
         })
     }
 
@@ -90,25 +92,17 @@ impl Spares {
     }
 
     fn next(&self) -> Option<Prepared> {
-        // A one-shot command has nothing better to do than wait for the one being built.
-        let is_coming = |shelf: &mut Shelf| {
-            !self.restocks && shelf.ready.is_empty() && (shelf.is_building || shelf.wanted > 0)
-        };
-        let shelf = self
-            .shared
-            .changed
-            .wait_while(locked(&self.shared.shelf), is_coming);
-        let mut shelf = shelf.unwrap_or_else(PoisonError::into_inner);
+        let mut shelf = locked(&self.shared.shelf);
         let spare = (!shelf.ready.is_empty()).then(|| shelf.ready.remove(0));
         // Otherwise the building waits until this call is over, and does not compete with it.
-        if shelf.ready.is_empty() && self.restocks {
+        if shelf.ready.is_empty() {
             self.restock(&mut shelf);
         }
         spare
     }
 
     pub fn discard(&self, used: Prepared) {
-        if !self.restocks {
+        if self.keeper.is_none() {
             let launcher = &self.shared.builder.sandbox.launcher;
             return (used.staging.anchors()).for_each(|anchor| launcher.outlive(anchor.as_fd()));
         }
@@ -147,12 +141,10 @@ impl Shared {
             (shelf.is_building, shelf.wanted) = (builds, shelf.wanted.saturating_sub(1));
             drop(shelf);
             if builds {
-                // The call that finds no spare builds its own, and reports why that fails.
                 let spare = self.builder.build(self.usual, &[], &Sharing::None);
                 let mut shelf = locked(&self.shelf);
                 shelf.is_building = false;
                 shelf.ready.extend(spare);
-                self.changed.notify_all();
             }
             drop(used);
         }
