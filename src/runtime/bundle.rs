@@ -68,7 +68,8 @@ impl Bundle<'_> {
             .map(|(name, value)| format!("{name}={value}"));
         json!({
             "ociVersion": "1.0.2",
-            "root": {"path": "root", "readonly": true},
+            // It is read-only already. gVisor's remount drops `nosuid`, which only root may.
+            "root": {"path": "root", "readonly": false},
             "mounts": mounts,
             "process": {
                 "user": {"uid": 0, "gid": 0},
