@@ -91,6 +91,21 @@ fn each_wrong_registration_is_named_and_its_correction_passes() {
 }
 
 #[test]
+fn a_registration_is_read_as_the_harness_reads_it() {
+    let project = Project::new();
+    let one_dash = [
+        "-cfc",
+        "-cfc-invocation-context-dir",
+        "/c",
+        "-cfc-result-dir=/r",
+    ];
+    assert_eq!(doctor(&project, &[], json!(one_dash))["ok"], true);
+    let spaced = [&one_dash[..], &["--state=/my state"]].concat();
+    let report = doctor(&project, &[], json!(spaced));
+    assert_eq!(finding(&report, "registration-unsafe")["level"], "error");
+}
+
+#[test]
 fn the_lines_offered_for_a_toolchain_make_it_work() {
     let project = Project::new().after("mkdir -p ../kit/bin; cd ../kit; echo found > data; echo \"cat $PWD/data\" > bin/tool; chmod +x bin/tool");
     let report = doctor(&project, &[], sound());

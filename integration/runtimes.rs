@@ -81,6 +81,16 @@ fn a_runtime_that_ignores_its_context_is_caught() {
 }
 
 #[test]
+fn a_refusal_in_text_names_its_alternatives() {
+    let project = Project::new().after("echo hunter2 > .env");
+    for name in ["nope", "runc", "direct"] {
+        let mut run = project.flowlock(&["run", "--runtime", name, "--", "true"]);
+        let said = text(&run.output().unwrap().stderr);
+        assert!(said.ends_with("(alternatives: `tracked`)\n"), "{said}");
+    }
+}
+
+#[test]
 fn direct_writes_straight_to_a_workspace_with_nothing_labelled() {
     let project = Project::new().with_policy("");
     let response = project.call(&DIRECT, "echo x | tee made");

@@ -62,6 +62,7 @@ pub enum Code {
     ResultDirMismatch,
     CfcFlagMissing,
     RegistrationMissing,
+    RegistrationUnsafe,
     NetworkUnmediated,
     UnknownContainer,
     // About the host and the set-up.
@@ -136,6 +137,17 @@ impl Diagnostic {
     pub fn fix(&self) -> Option<&str> {
         self.details.get("fix")?.as_str()
     }
+
+    /// The fix and any alternatives, for a front door that shows text.
+    pub fn advice(&self) -> Option<String> {
+        let runtimes = self.details.get("alternatives").and_then(Value::as_array);
+        let names = runtimes.into_iter().flatten().filter_map(Value::as_str);
+        let (fix, names) = (self.fix()?, Vec::from_iter(names).join("`, `"));
+        Some(match names.is_empty() {
+            true => fix.into(),
+            false => format!("{fix} (alternatives: `{names}`)"),
+        })
+    }
 }
 
 impl miette::Diagnostic for Diagnostic {
@@ -144,7 +156,7 @@ impl miette::Diagnostic for Diagnostic {
     }
 
     fn help<'a>(&'a self) -> Option<Box<dyn fmt::Display + 'a>> {
-        Some(Box::new(self.fix()?))
+        Some(Box::new(self.advice()?))
     }
 }
 

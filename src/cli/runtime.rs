@@ -108,7 +108,7 @@ impl Runtimes {
 pub(super) fn explain(diagnostic: &Diagnostic) -> Result<()> {
     terminal::line(format!("    {}: {}", diagnostic.code, diagnostic.message))?;
     diagnostic
-        .fix()
+        .advice()
         .map_or(Ok(()), |fix| terminal::line(format!("    fix: {fix}")))
 }
 

@@ -60,6 +60,9 @@ impl Docker {
                 .as_ref()
                 .map_or_else(|| entry.is_for_labels(name), |named| named == name)
         });
+        for word in (entries.values_mut()).flat_map(|entry| entry.arguments.iter_mut().flatten()) {
+            *word = Registration::respell(word);
+        }
         if entries.is_empty() {
             let name = self.runtime.as_deref().unwrap_or(USUAL_NAME);
             let message = format!("{source} has no runtime `{name}`");
@@ -81,6 +84,7 @@ impl Docker {
             Registration::from_arguments(entry.arguments())
                 .faults(&self.harness)
                 .is_empty()
+                && Registration::unsafe_argument(entry.arguments()).is_none()
         };
         let sound = Vec::from_iter(
             entries
@@ -110,6 +114,10 @@ impl Docker {
             *fault = self
                 .with_correction(fault.clone(), name, entry)
                 .with("alternatives", sound);
+        }
+        if let Some(mut fault) = Registration::unsafe_argument(entry.arguments()) {
+            fault.message = format!("`{name}`: {}", fault.message);
+            faults.push(fault.with("runtime", name).with("alternatives", sound));
         }
         if let Some(file) = Registration::value_of(entry.arguments(), "--cfc-policy") {
             faults.extend(

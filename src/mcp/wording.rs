@@ -32,7 +32,7 @@ impl Text {
 
     fn add_notes(&mut self, notes: &[Diagnostic]) {
         for note in notes {
-            let next = note.fix().map(|fix| format!(". Next: {fix}"));
+            let next = note.advice().map(|fix| format!(". Next: {fix}"));
             let (code, message) = (note.code, &note.message);
             self.add(&format!("[{code}: {message}{}]", next.unwrap_or_default()));
             self.add(note.lines_to_add().unwrap_or_default());

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::cli::StateOption;
+use crate::runtime::Registration;
 
 /// An OCI runtime that reports what labelled data a container read. It stands in for runsc-cfc.
 #[derive(Parser)]
@@ -16,6 +17,20 @@ pub struct Flags {
     pub globals: Globals,
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Flags {
+    pub fn read() -> Self {
+        let mut is_global = true;
+        Self::parse_from(std::env::args_os().map(|word| {
+            let text = word.to_str().unwrap_or_default();
+            is_global &= !Command::has_subcommand(text);
+            match is_global && !text.is_empty() {
+                true => Registration::respell(text).into(),
+                false => word,
+            }
+        }))
+    }
 }
 
 #[derive(Args)]

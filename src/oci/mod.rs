@@ -18,7 +18,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use clap::Parser;
 use serde_json::json;
 
 use crate::diagnostic::{Code, Diagnostic};
@@ -33,7 +32,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::cli::serve_as_launcher() {
         return code;
     }
-    let Flags { globals, command } = Flags::parse();
+    let Flags { globals, command } = Flags::read();
     // Our stderr is the command's, so only what explains a failure goes there.
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::ERROR)
@@ -54,7 +53,7 @@ pub fn main() -> ExitCode {
 
 /// On stderr, and in the log from which containerd takes the error that Docker shows.
 fn report(globals: &Globals, diagnostic: &Diagnostic) {
-    let fix = diagnostic.fix().map(|fix| format!("; {fix}"));
+    let fix = diagnostic.advice().map(|fix| format!("; {fix}"));
     let (code, message) = (diagnostic.code, &diagnostic.message);
     let line = printable(&format!(
         "flowlock: {code}: {message}{}",

@@ -19,6 +19,27 @@ impl Registration {
     pub const CONTEXT_FLAG: &str = "--cfc-invocation-context-dir";
     pub const RESULT_FLAG: &str = "--cfc-result-dir";
 
+    /// gVisor and the harness take one dash for two.
+    pub fn respell(word: &str) -> String {
+        match word.starts_with("-cfc") {
+            true => format!("-{word}"),
+            false => word.into(),
+        }
+    }
+
+    /// Docker passes the arguments through a shell, so the harness trusts only plain ones.
+    pub fn unsafe_argument(arguments: &[String]) -> Option<Diagnostic> {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._/=:,-".contains(letter);
+        let word = arguments.iter().find(|word| !word.chars().all(is_plain))?;
+        let lost = "the harness would refuse every enforcing call";
+        let refusal = Diagnostic::refusal(
+            Code::RegistrationUnsafe,
+            format!("the argument `{word}` has a character that a shell could misread: {lost}"),
+            "use only ASCII letters, digits and `._/=:,-` in `runtimeArgs`, and reload Docker",
+        );
+        Some(refusal.with("lost", [lost]))
+    }
+
     pub fn from_arguments(arguments: &[String]) -> Self {
         let switch = arguments
             .iter()

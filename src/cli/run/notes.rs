@@ -36,7 +36,7 @@ pub(super) fn print_notes(response: &Response) {
 /// One line with the code, what happened and what to try, then any lines for the policy.
 pub(super) fn print_note(note: &Diagnostic, handle: Option<&str>) {
     let as_flag = |fix: String, (field, flag): (&str, &str)| fix.replace(field, flag);
-    let advice = (note.fix()).map(|fix| FLAGS.into_iter().fold(format!("; {fix}"), as_flag));
+    let advice = (note.advice()).map(|fix| FLAGS.into_iter().fold(format!("; {fix}"), as_flag));
     let handle = handle.map(|handle| format!(" (handle {handle})"));
     let (advice, handle) = (advice.unwrap_or_default(), handle.unwrap_or_default());
     let mut lines = format!("flowlock: {}: {}{advice}{handle}", note.code, note.message);

@@ -56,8 +56,7 @@ pub(in crate::supervisor) fn choose<'a>(
         on_trust.map_or_else(|| Runtime::named(name, store), |known| Ok(Some(known)))?
     else {
         let message = format!("there is no runtime `{}`", quoted(name));
-        let fix =
-            "set `runtime` to one of the alternatives, or add it with `flowlock runtime register`";
+        let fix = "add it with `flowlock runtime register`, or set `runtime` to another";
         let refusal = Diagnostic::refusal(Code::UnknownRuntime, message, fix);
         return Err(demand.with_alternatives(refusal, name));
     };
