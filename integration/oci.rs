@@ -267,3 +267,46 @@ fn only_root_runs_a_command_as_the_bundles_user() {
     );
     assert_eq!(harness.project.host("stat -c %u out/f"), expected);
 }
+
+/// As pasta starts it: as root of a user namespace, and first in a pid namespace.
+#[test]
+fn a_container_in_namespaces_of_the_harnesss_making_runs_and_is_ended_from_outside() {
+    for proc in ["--mount-proc", "--mount"] {
+        let mut harness = harness();
+        harness.wrapper = vec!["unshare", "-rpn", "--kill-child", proc];
+        let ran = harness.run("cat .env", &enforcing(json!([])));
+        assert_eq!(
+            (ran.taint(), &*ran.stdout),
+            (json!(["secret"]), "hunter2\n")
+        );
+
+        let mut run = harness.keep_running("echo x > made; echo ready; sleep 600");
+        BufReader::new(run.stdout.as_mut().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
+        let deleted = harness.command(&["delete", "--force", "s-1"]).status();
+        assert!(deleted.unwrap().success());
+        assert_eq!(run.wait().unwrap().code(), Some(137));
+        assert_eq!(harness.project.host("cat made"), "x\n");
+    }
+}
+
+#[test]
+fn a_label_flag_may_have_one_dash_and_a_commands_words_are_left_alone() {
+    let mut harness = harness();
+    harness.flags[1] = "-cfc".into();
+    let mut session = harness.keep_running("read -r _");
+    let ran = harness.call("exec", &Value::Null, &["s-1", "echo", "-cfc"]);
+    assert_eq!((ran.taint(), &*ran.stdout), (json!([]), "-cfc\n"));
+    session.wait().unwrap();
+}
+
+#[test]
+fn a_mount_with_labels_of_its_own_is_refused() {
+    let harness = harness();
+    let name = "user.commonfabric.cfc.contentLabel";
+    xattr::set(&harness.project.workspace, name, b"{}").unwrap();
+    harness
+        .run("cat public", &Value::Null)
+        .assert_refused("labels of its own");
+}

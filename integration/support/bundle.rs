@@ -15,6 +15,8 @@ pub struct Harness {
     /// The bundle's `config.json`, less its `args`.
     pub spec: Value,
     pub flags: Vec<String>,
+    /// What `run` is started under. Other commands are not.
+    pub wrapper: Vec<&'static str>,
 }
 
 pub struct Outcome {
@@ -65,6 +67,7 @@ impl Harness {
             project,
             spec,
             flags,
+            wrapper: Vec::new(),
         }
     }
 
@@ -79,13 +82,12 @@ impl Harness {
     /// With descriptors 3 and 4 open on the context and result files.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut shell = Command::new("sh");
+        shell.args(["-c", r#": >> context; exec 3<context 4>result "$@""#, "sh"]);
+        if arguments[0] == "run" {
+            shell.args(&self.wrapper);
+        }
         shell.args([
-            "-c",
-            r#": >> context; exec 3<context 4>result "$@""#,
-            "sh",
             OCI_BINARY,
-        ]);
-        shell.args([
             "--root",
             "runsc",
             "--ignore-cgroups",

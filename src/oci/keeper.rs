@@ -72,7 +72,7 @@ impl Keeper<'_> {
             let settled = self.settle(parent).map_err(|error| vec![internal(error)]);
             drop(unready);
             settled
-                .and_then(|()| self.keep(signals))
+                .and_then(|_post| self.keep(signals))
                 .unwrap_or_else(|refusal| {
                     refusal
                         .iter()
@@ -84,7 +84,8 @@ impl Keeper<'_> {
         ready.read_to_end(&mut Vec::new()).map(|_| keeper)
     }
 
-    fn settle(&self, parent: Pid) -> io::Result<()> {
+    /// Returns the file by which others find the container's keeper.
+    fn settle(&self, parent: Pid) -> io::Result<Option<File>> {
         setsid()?;
         if self.role != Role::Created {
             prctl::set_pdeathsig(END)?;
@@ -92,10 +93,11 @@ impl Keeper<'_> {
                 return Err(io::Error::other("the caller has gone"));
             }
         }
-        match network::asked_for(self.globals.network, &self.bundle.namespace) {
-            None => network::enter(&self.bundle.namespace),
-            Some(_) => Ok(()),
+        if network::asked_for(self.globals.network, &self.bundle.namespace).is_none() {
+            network::enter(&self.bundle.namespace)?;
         }
+        let post = (self.role != Role::Exec).then(|| self.container.keep());
+        post.transpose()
     }
 
     fn keep(self, signals: SigSet) -> Result<i32, Vec<Diagnostic>> {

@@ -71,7 +71,7 @@ pub(super) fn perform(globals: &Globals, command: Command) -> Result<u8, Diagnos
         Command::Delete { force, container } => {
             let container = locate(&container.id);
             match container.facts() {
-                Ok(facts) if force => drop(container.signal(&facts, END)),
+                Ok(_) if force => drop(container.signal(END)),
                 Ok(_) if container.is_alive() => {
                     return Err(container.unknown("has not stopped, and `--force` was not given"));
                 }
@@ -108,7 +108,6 @@ fn create(
     drop(life);
     let facts = Facts {
         bundle,
-        pid: pid.as_raw(),
         is_started: false,
     };
     let announce = || {
@@ -117,7 +116,7 @@ fn create(
         (flags.pid_file.iter()).try_for_each(|file| fs::write(file, pid.to_string()))
     };
     announce().map(|()| pid).map_err(|error| {
-        container.signal(&facts, END);
+        container.signal(END);
         let _ = container.remove();
         let message = format!("cannot create the container: {error}");
         Diagnostic::refusal(
@@ -161,7 +160,7 @@ fn run_hook(hook: &Hook, state: &Value) -> io::Result<()> {
 fn start(container: &Record) -> Result<(), Diagnostic> {
     let mut facts = container.facts()?;
     let was_started = std::mem::replace(&mut facts.is_started, true);
-    match !was_started && container.write(&facts).is_ok() && container.signal(&facts, START) {
+    match !was_started && container.write(&facts).is_ok() && container.signal(START) {
         true => Ok(()),
         false => Err(container.unknown("is not waiting to be started")),
     }
@@ -202,7 +201,8 @@ fn kill(container: &Record, name: &str) -> Result<(), Diagnostic> {
             ));
         }
     };
-    match container.signal(&container.facts()?, signal) {
+    container.facts()?;
+    match container.signal(signal) {
         true => Ok(()),
         // containerd looks for these words.
         false => Err(container.unknown("has stopped: container not running")),

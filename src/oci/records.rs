@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,14 @@ use sha2::{Digest, Sha256};
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::sys::dir::remove_tree;
+
+const WHOLE_FILE: libc::flock = libc::flock {
+    l_type: libc::F_WRLCK as _,
+    l_whence: libc::SEEK_SET as _,
+    l_start: 0,
+    l_len: 0,
+    l_pid: 0,
+};
 
 #[derive(Clone)]
 pub(super) struct Record {
@@ -24,8 +33,6 @@ pub(super) struct Record {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Facts {
     pub bundle: PathBuf,
-    /// Of the keeper.
-    pub pid: i32,
     pub is_started: bool,
 }
 
@@ -81,18 +88,35 @@ impl Record {
         let _ = File::open(self.directory.join("life")).and_then(|life| life.lock_shared());
     }
 
+    /// Makes this process the container's keeper, for as long as the returned file is open.
+    pub fn keep(&self) -> io::Result<File> {
+        let file = File::create(self.directory.join("keeper"))?;
+        fcntl(&file, FcntlArg::F_SETLK(&WHOLE_FILE))?;
+        Ok(file)
+    }
+
+    /// The kernel numbers a lock's holder as we see it. A stored number would name a stranger if
+    /// the harness started the container in a pid namespace of its own, as it does under pasta.
+    fn keeper(&self) -> Option<Pid> {
+        let file = File::open(self.directory.join("keeper")).ok()?;
+        let mut lock = WHOLE_FILE;
+        fcntl(file, FcntlArg::F_GETLK(&mut lock)).ok()?;
+        (lock.l_pid > 0).then(|| Pid::from_raw(lock.l_pid))
+    }
+
     /// Says whether the keeper was there to get it.
-    pub fn signal(&self, facts: &Facts, signal: Signal) -> bool {
-        self.is_alive() && kill(Pid::from_raw(facts.pid), signal).is_ok()
+    pub fn signal(&self, signal: Signal) -> bool {
+        self.keeper().is_some_and(|pid| kill(pid, signal).is_ok())
     }
 
     /// As the OCI specification spells it.
     pub fn state(&self, facts: &Facts) -> Value {
-        let (status, pid) = match (self.is_alive(), facts.is_started) {
-            (false, _) => ("stopped", 0),
-            (true, false) => ("created", facts.pid),
-            (true, true) => ("running", facts.pid),
+        let status = match (self.is_alive(), facts.is_started) {
+            (false, _) => "stopped",
+            (true, false) => "created",
+            (true, true) => "running",
         };
+        let pid = self.keeper().map_or(0, Pid::as_raw);
         json!({"ociVersion": "1.0.2", "id": self.id, "status": status, "pid": pid, "bundle": facts.bundle})
     }
 

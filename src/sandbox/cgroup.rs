@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, Pid, access};
@@ -62,8 +61,8 @@ impl Hierarchy {
 
     /// A new cgroup, and the files to which a process writes `0` to join it.
     pub(super) fn create(&self, memory: u64, processes: u64) -> io::Result<(Cgroup, Vec<OwnedFd>)> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        // Not a count: supervisors in different pid namespaces can have the same process id.
+        let number = getrandom::u64().map_err(io::Error::other)?;
         let name = format!("{PREFIX}{}-{number}", std::process::id());
         // On v1, `tasks` moves one thread and so avoids a lock that takes milliseconds.
         let (members, memory_limit, (swap_limit, swap), events) = match self {

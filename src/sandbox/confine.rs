@@ -89,7 +89,10 @@ pub(super) fn drop_privileges(user: Option<&User>) -> io::Result<()> {
     let _ = unistd::setgroups(&[]);
     prctl::set_no_new_privs()?;
     if let Some(User { uid, gid, groups }) = user {
-        unistd::setgroups(&Vec::from_iter(groups.iter().copied().map(Into::into)))?;
+        // The root of another's user namespace may set none, not even an empty list.
+        if !groups.is_empty() {
+            unistd::setgroups(&Vec::from_iter(groups.iter().copied().map(Into::into)))?;
+        }
         unistd::setgid((*gid).into())?;
         unistd::setuid((*uid).into())?;
     }

@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::Mutex;
@@ -198,10 +198,10 @@ fn spawn_init(
 ) -> Result<Process, SetupError> {
     // The init makes the other namespaces itself, so that launches overlap.
     let namespaces = CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID;
-    let (pid, init) = alone
+    let (_, init) = alone
         .fork_into(namespaces, || init::run(alone, control, engine, network))
         .during(Step::Namespaces)?;
-    if let Err(error) = map_ids(pid) {
+    if let Err(error) = map_ids(&init) {
         let _ = init.signal(Signal::SIGKILL);
         return Err(error).during(Step::IdMaps);
     }
@@ -209,7 +209,11 @@ fn spawn_init(
 }
 
 /// Ids keep their numbers inside, so that owners, and git's index, read the same as on the host.
-fn map_ids(init: Pid) -> io::Result<()> {
+fn map_ids(init: &Process) -> io::Result<()> {
+    // As `/proc` numbers it, which may be that of an outer pid namespace.
+    let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", init.as_fd().as_raw_fd()))?;
+    let init = facts.lines().find_map(|line| line.strip_prefix("Pid:\t"));
+    let init = init.ok_or(io::ErrorKind::NotFound)?;
     let write = |name: &str, text: &str| fs::write(format!("/proc/{init}/{name}"), text);
     // Root maps every id that it has, because a file with an unmapped owner cannot be copied up.
     if geteuid().is_root() {

@@ -220,9 +220,12 @@ fn check_mount(
         );
     }
     let mut attributes = xattr::list(&mount.host).into_iter().flatten();
-    if attributes.any(|name| name.as_encoded_bytes().starts_with(b"trusted.cfc.")) {
+    let is_a_label = |name: &[u8]| {
+        name.starts_with(b"trusted.cfc.") || name.starts_with(b"user.commonfabric.cfc.")
+    };
+    if attributes.any(|name| is_a_label(name.as_encoded_bytes())) {
         return refuse(
-            "it carries labels of its own, in `trusted.cfc.*` attributes, which flowlock cannot read",
+            "it carries labels of its own, in `trusted.cfc.*` or `user.commonfabric.cfc.*` attributes, which flowlock cannot read",
             "copy what is needed to a plain directory, and label that with a `[[source]]`",
         );
     }
