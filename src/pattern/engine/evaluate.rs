@@ -8,19 +8,44 @@ use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{Coerced, Context, Ctx, Function, Module, Object, Promise, Runtime};
 
 use super::inputs::{self, Unusable};
-use super::library;
 use super::program::{ENTRY, Program, file_name};
+use super::{library, web};
 use crate::pattern::protocol::{Job, Limits, Outcome};
 
 /// Half of the main thread's stack, so that QuickJS throws before the kernel kills.
 const STACK_BYTES: usize = 4 << 20;
 
 const DRIVER: &str = "./driver.js";
-const LOCALE: &str = "./locale.js";
 
-const PRELUDE: [(&str, &str); 8] = [
+/// Few patterns need these modules, and every one would pay for parsing them. So each is loaded
+/// only if a source has one of its words.
+const ON_DEMAND: [(&str, &[&str]); 5] = [
+    ("./clone.js", &["structuredClone"]),
+    (
+        "./edits.js",
+        &[
+            ".remove",
+            ".addUnique",
+            ".increment(",
+            ".send(",
+            ".equalLinks",
+        ],
+    ),
+    (
+        "./encoding.js",
+        &["atob", "btoa", "TextEncoder", "TextDecoder"],
+    ),
+    ("./locale.js", &["toLocale", "localeCompare"]),
+    ("./url.js", &["URL"]),
+];
+
+const PRELUDE: [(&str, &str); 12] = [
     (DRIVER, include_str!("prelude/driver.js")),
-    (LOCALE, include_str!("prelude/locale.js")),
+    ("./clone.js", include_str!("prelude/clone.js")),
+    ("./edits.js", include_str!("prelude/edits.js")),
+    ("./encoding.js", include_str!("prelude/encoding.js")),
+    ("./locale.js", include_str!("prelude/locale.js")),
+    ("./url.js", include_str!("prelude/url.js")),
     ("./annotations.js", include_str!("prelude/annotations.js")),
     ("./cells.js", include_str!("prelude/cells.js")),
     ("./conform.js", include_str!("prelude/conform.js")),
@@ -89,11 +114,7 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
     let setting = serde_json::json!({ "tables": program.tables, "positions": positions });
     step("prepare")?.call::<_, ()>((setting.to_string(), job.inputs.get()))?;
 
-    // Few patterns need it, and every one would pay for parsing it.
-    let mut sources = program.scripts.values().map(|script| &script.code);
-    if sources.any(|code| code.contains("toLocale") || code.contains("localeCompare")) {
-        Module::import(ctx, LOCALE)?.finish::<()>()?;
-    }
+    load_on_demand(ctx, program)?;
 
     let (entry, evaluated) = Module::declare(ctx.clone(), ENTRY, &*program.scripts[ENTRY].code)
         .and_then(Module::eval)
@@ -117,6 +138,19 @@ fn drive(ctx: &Ctx<'_>, program: &Program, job: Job) -> Result<String, Failure> 
         step("supply")?.call::<_, ()>((index, input.text, input.is_json))?;
     }
     Ok(step("run")?.call::<_, Promise>(())?.finish()?)
+}
+
+fn load_on_demand(ctx: &Ctx<'_>, program: &Program) -> rquickjs::Result<()> {
+    let is_mentioned = |word: &&str| program.scripts.values().any(|it| it.code.contains(word));
+    for (name, words) in ON_DEMAND {
+        if words.iter().any(is_mentioned) {
+            let module: Object = Module::import(ctx, name)?.finish()?;
+            if let Some(install) = module.get::<_, Option<Function>>("install")? {
+                install.call::<_, ()>((web::parsers(ctx)?,))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn result(json: &str, limits: Limits) -> Outcome {

@@ -89,6 +89,10 @@ impl<'s> Bindings<'s> {
         self.scoping.get_reference(reference).symbol_id()
     }
 
+    pub fn is_used(&self, symbol: SymbolId) -> bool {
+        !self.scoping.get_resolved_reference_ids(symbol).is_empty()
+    }
+
     /// The library export that `expression` stands for, as in `lift` or `cf.lift`.
     pub fn export<'e>(&'e self, expression: &'e Expression<'_>) -> Option<&'e str> {
         match expression.get_inner_expression() {

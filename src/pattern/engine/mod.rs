@@ -6,6 +6,7 @@
 
 mod compile;
 mod declared;
+mod derived;
 mod evaluate;
 mod inputs;
 mod library;
@@ -16,6 +17,7 @@ mod rewrite;
 #[cfg(test)]
 mod tests;
 mod types;
+mod web;
 
 use std::io::{self, Read, Write};
 

@@ -1,16 +1,20 @@
 //! Inserts calls that make a pattern's body, evaluated eagerly, mean what it does reactively.
 //! Insertions add no line breaks, so line numbers stay true.
 
+use std::collections::HashSet;
+
 use oxc::ast::ast::{
-    ArrowFunctionExpression, BinaryExpression, CallExpression, ChainExpression,
-    ConditionalExpression, Expression, Function, IfStatement, ImportExpression, JSXSpreadAttribute,
-    LogicalExpression, LogicalOperator, NewExpression, Program, SpreadElement,
-    StaticMemberExpression, SwitchStatement, UnaryExpression, UnaryOperator,
+    ArrowFunctionExpression, BinaryExpression, CallExpression, ComputedMemberExpression,
+    ConditionalExpression, Expression, Function, IdentifierReference, IfStatement,
+    ImportExpression, JSXSpreadAttribute, LogicalExpression, LogicalOperator, NewExpression,
+    ObjectProperty, Program, SpreadElement, StaticMemberExpression, SwitchStatement,
+    UnaryExpression, UnaryOperator, VariableDeclarator,
 };
 use oxc::ast_visit::{Visit, walk};
-use oxc::semantic::ScopeFlags;
+use oxc::semantic::{ScopeFlags, SymbolId};
 use oxc::span::{GetSpan, Span};
 
+use super::derived;
 use super::library::{self, Bindings};
 use super::problem::Problem;
 
@@ -29,6 +33,8 @@ pub fn rewrite(
     let mut pass = Pass {
         library,
         insertions,
+        derived: derived::constants(program, library),
+        callee: Span::default(),
         place: Place::default(),
         problem: library.problem.clone(),
     };
@@ -53,17 +59,22 @@ fn splice(source: &str, mut insertions: Vec<Insertion>) -> String {
 
 #[derive(Clone, Copy, Default)]
 struct Place {
+    /// Within the call that defines a pattern.
+    in_pattern: bool,
     /// In a callback that Common Fabric runs as plain JavaScript.
     in_computation: bool,
     /// In a function without `await` or `yield`, whose expressions can move into a closure.
     in_plain_function: bool,
-    /// Where a call around the object of a member access would change how the rest is read.
-    in_chain: bool,
+    /// After `new`, which would take a hook for the constructor.
+    in_constructor: bool,
 }
 
 struct Pass<'p> {
     library: &'p Bindings<'p>,
     insertions: Vec<Insertion>,
+    derived: HashSet<SymbolId>,
+    /// The callee of the call last entered.
+    callee: Span,
     place: Place,
     problem: Option<Problem>,
 }
@@ -90,6 +101,33 @@ impl Pass<'_> {
         }
     }
 
+    /// Wraps the object of a member access, unless that would change how the rest is read.
+    fn wrap_object(&mut self, object: &Expression<'_>, hook: &str) {
+        if !self.place.in_constructor && !object.is_super() && !short_circuits(object) {
+            self.wrap(object.span(), hook, "");
+        }
+    }
+
+    /// In a pattern's body a path through nothing leads to nothing, and does not throw.
+    fn follow(&mut self, object: &Expression<'_>, hook: &str) {
+        let is_reference = self.place.in_pattern && self.is_path(object);
+        if !self.place.in_computation && (is_reference || may_be_absent(object)) {
+            self.wrap_object(object, hook);
+        }
+    }
+
+    fn is_path(&self, expression: &Expression<'_>) -> bool {
+        match expression {
+            Expression::Identifier(name) => self.library.symbol(name).is_some(),
+            Expression::StaticMemberExpression(member) => self.is_path(&member.object),
+            _ => false,
+        }
+    }
+
+    fn is_derived(&self, name: &IdentifierReference<'_>) -> bool {
+        (self.library.symbol(name)).is_some_and(|symbol| self.derived.contains(&symbol))
+    }
+
     fn within(&mut self, change: impl FnOnce(&mut Place), walk: impl FnOnce(&mut Self)) {
         let outer = self.place;
         change(&mut self.place);
@@ -100,7 +138,7 @@ impl Pass<'_> {
     fn within_function(&mut self, is_plain: bool, walk: impl FnOnce(&mut Self)) {
         let enter = |place: &mut Place| {
             place.in_plain_function = is_plain;
-            place.in_chain = false;
+            place.in_constructor = false;
         };
         self.within(enter, walk);
     }
@@ -119,13 +157,19 @@ impl<'a> Visit<'a> for Pass<'_> {
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
-        // Every derived value has these two methods of a cell.
+        self.callee = it.callee.span();
         if let Expression::StaticMemberExpression(method) = &it.callee
-            && matches!(method.property.name.as_str(), "key" | "for")
-            && !self.place.in_chain
-            && !method.object.is_super()
+            && !method.optional
+            && !it.optional
         {
-            self.wrap(method.object.span(), "reference", "");
+            let object = &method.object;
+            match method.property.name.as_str() {
+                // Every derived value has these methods of a cell.
+                "key" | "for" => self.wrap_object(object, "reference"),
+                "get" if it.arguments.is_empty() => self.wrap_object(object, "readable"),
+                "map" | "filter" | "flatMap" => self.follow(object, "list"),
+                _ => {}
+            }
         }
         let callee = self.library.export(&it.callee);
         // The branch not taken may read from a value that is not there.
@@ -136,10 +180,41 @@ impl<'a> Visit<'a> for Pass<'_> {
         }
         let enter = |place: &mut Place| match callee {
             Some("computed" | "lift" | "handler" | "action") => place.in_computation = true,
-            Some("pattern") => place.in_computation = false,
+            Some("pattern") => (place.in_pattern, place.in_computation) = (true, false),
             _ => {}
         };
         self.within(enter, |pass| walk::walk_call_expression(pass, it));
+    }
+
+    fn visit_variable_declarator(&mut self, it: &VariableDeclarator<'a>) {
+        if let Some(value) = &it.init {
+            let name = it.id.get_binding_identifier();
+            let is_derived = name.is_some_and(|name| self.derived.contains(&name.symbol_id()));
+            if is_derived && self.place.in_plain_function {
+                self.wrap(value.span(), "attempt", "() => ");
+            } else if it.id.is_object_pattern() {
+                self.follow(value, "path");
+            }
+        }
+        walk::walk_variable_declarator(self, it);
+    }
+
+    fn visit_expression(&mut self, it: &Expression<'a>) {
+        if matches!(it, Expression::Identifier(name) if self.is_derived(name)) {
+            self.wrap_object(it, "outcome");
+        }
+        walk::walk_expression(self, it);
+    }
+
+    fn visit_object_property(&mut self, it: &ObjectProperty<'a>) {
+        if let Expression::Identifier(name) = &it.value
+            && it.shorthand
+            && self.is_derived(name)
+        {
+            let key = format!("{}:", name.name);
+            self.insertions.push((it.span.start, key));
+        }
+        walk::walk_object_property(self, it);
     }
 
     fn visit_conditional_expression(&mut self, it: &ConditionalExpression<'a>) {
@@ -201,20 +276,23 @@ impl<'a> Visit<'a> for Pass<'_> {
             let missing = library::missing(&it.property.name, it.property.span.start);
             self.problem = self.problem.take().or(missing);
         }
-        if !self.place.in_computation && !self.place.in_chain && may_be_absent(&it.object) {
-            self.wrap(it.object.span(), "path", "");
+        if !it.optional && it.span != self.callee {
+            self.follow(&it.object, "path");
         }
         walk::walk_static_member_expression(self, it);
     }
 
-    fn visit_chain_expression(&mut self, it: &ChainExpression<'a>) {
-        let enter = |place: &mut Place| place.in_chain = true;
-        self.within(enter, |pass| walk::walk_chain_expression(pass, it));
+    fn visit_computed_member_expression(&mut self, it: &ComputedMemberExpression<'a>) {
+        if !it.optional && it.span != self.callee {
+            self.follow(&it.object, "path");
+        }
+        walk::walk_computed_member_expression(self, it);
     }
 
     fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
-        let enter = |place: &mut Place| place.in_chain = true;
-        self.within(enter, |pass| walk::walk_new_expression(pass, it));
+        let enter = |place: &mut Place| place.in_constructor = true;
+        self.within(enter, |pass| pass.visit_expression(&it.callee));
+        self.visit_arguments(&it.arguments);
     }
 
     fn visit_import_expression(&mut self, it: &ImportExpression<'a>) {
@@ -223,8 +301,17 @@ impl<'a> Visit<'a> for Pass<'_> {
     }
 }
 
-/// Whether the expression passes through `list[i]` or `value!`, which a type checker takes on
-/// trust. In a pattern's body a path through nothing leads to nothing, and does not throw.
+/// Whether a `?.` in the expression can skip what follows it.
+fn short_circuits(expression: &Expression<'_>) -> bool {
+    match expression {
+        Expression::CallExpression(call) => call.optional || short_circuits(&call.callee),
+        Expression::TSNonNullExpression(it) => short_circuits(&it.expression),
+        other => (other.as_member_expression())
+            .is_some_and(|member| member.optional() || short_circuits(member.object())),
+    }
+}
+
+/// Whether the expression passes through `list[i]` or `value!`, which a type checker takes on trust.
 fn may_be_absent(expression: &Expression<'_>) -> bool {
     match expression {
         Expression::ComputedMemberExpression(_) | Expression::TSNonNullExpression(_) => true,

@@ -2,6 +2,8 @@ mod errors;
 mod fuzzing;
 mod inputs;
 mod language;
+mod reactivity;
+mod web;
 
 use std::collections::BTreeMap;
 use std::fs;

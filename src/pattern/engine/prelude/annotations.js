@@ -94,15 +94,45 @@ function named(path, args, scope) {
 }
 
 const CELLS = /^(Writable|(Readonly|Writeonly|Comparable|Any)?Cell)$/;
-const TRANSPARENT =
-  /^(Readonly|Per(Space|User|Session|Any)|Scoped|Opaque(Ref|Cell)?|Reactive|Confidential|Integrity|Cfc)$/;
+/** The types that say how their first argument is shared or labelled, and leave its shape alone. */
+const TRANSPARENT = [
+  "Readonly",
+  "PerSpace",
+  "PerUser",
+  "PerSession",
+  "PerAny",
+  "Scoped",
+  "Opaque",
+  "OpaqueRef",
+  "OpaqueCell",
+  "Reactive",
+  "FactoryInput",
+  "Cfc",
+  "Confidential",
+  "MaxConfidentiality",
+  "Integrity",
+  "AddIntegrity",
+  "RequiresIntegrity",
+  "RepresentsCurrentUser",
+  "AuthoredByCurrentUser",
+  "OpaqueInput",
+  "WriteAuthorizedBy",
+  "TrustedActionWrite",
+  "TrustedActionWriteWithIntegrity",
+  "TrustedActionUiContract",
+  "ExactCopy",
+  "LengthPreservedFrom",
+  "FilteredFrom",
+  "SubsetOf",
+  "PermutationOf",
+];
 
 /** @param {string} name @param {Lazy[]} args @returns {Shape} */
 function builtIn(name, args) {
   const first = args.at(0) ?? (() => ANY);
   const second = args.at(1);
   if (CELLS.test(name)) return { kind: "cell", inner: first };
-  if (TRANSPARENT.test(name)) return first();
+  if (TRANSPARENT.includes(name)) return first();
   if (name === "Record" && second)
     return record(
       first(),

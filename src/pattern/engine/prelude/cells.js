@@ -17,6 +17,7 @@ let lastPass = [];
 let pending = [];
 let computations = BODY;
 let running = BODY;
+let isInBody = true;
 
 class Store {
   /** @param {unknown} value */
@@ -60,7 +61,18 @@ export const isCell = (value) => isObject(value) && places.has(value);
 export const anyCellExists = () => stores.length > 0;
 
 /** Whether the code now running is a pattern's body rather than a computation in it. */
-export const inBody = () => running === BODY;
+export const inBody = () => isInBody;
+
+/** Runs a pattern's body, which is one even if a computation called it. @param {() => unknown} body */
+export function asBody(body) {
+  const outer = isInBody;
+  isInBody = true;
+  try {
+    return body();
+  } finally {
+    isInBody = outer;
+  }
+}
 
 /** @param {unknown} value @returns {unknown} */
 export const valueOf = (value) => (isCell(value) ? value.get() : value);
@@ -70,7 +82,7 @@ export const valueAt = (root, path) =>
   path.reduce((value, key) => /** @type {Dictionary | undefined} */ (valueOf(value))?.[key], root);
 
 /** @param {unknown} a @param {unknown} b @returns {boolean} */
-function same(a, b) {
+export function same(a, b) {
   if (Object.is(a, b) || (typeof a === "function" && typeof b === "function")) return true;
   if (isCell(a) || isCell(b)) return same(valueOf(a), valueOf(b));
   if (!isObject(a) || !isObject(b)) return false;
@@ -82,7 +94,7 @@ function same(a, b) {
  * @param {unknown} holder @param {Key[]} path @param {unknown} value @returns {unknown} */
 function replaced(holder, [key, ...rest], value) {
   if (key === undefined) return value;
-  const old = valueOf(holder) ?? (typeof key === "number" ? [] : {});
+  const old = holder ?? (typeof key === "number" ? [] : {});
   const copy = /** @type {Dictionary} */ (Array.isArray(old) ? [...old] : { ...old });
   copy[key] = replaced(copy[key], rest, value);
   return copy;
@@ -90,6 +102,25 @@ function replaced(holder, [key, ...rest], value) {
 
 /** @param {Cell} cell */
 const placeOf = (cell) => /** @type {{ store: Store, path: Key[] }} */ (places.get(cell));
+
+/** Where a cell leads, through the cells stored on its path and, if asked, at the end of it.
+ * @param {Cell} cell @param {boolean} toTheEnd @returns {{ store: Store, path: Key[] }} */
+function placeBehind(cell, toTheEnd) {
+  const place = placeOf(cell);
+  const { path } = place;
+  let { value } = place.store;
+  for (let depth = 0; depth < path.length + Number(toTheEnd); depth++) {
+    if (isCell(value)) return placeBehind(value.key(...path.slice(depth)), toTheEnd);
+    value = /** @type {Dictionary | undefined} */ (value)?.[path[depth]];
+  }
+  return place;
+}
+
+/** @param {{ store: Store, path: Key[] }} place @param {unknown} value */
+function write({ store, path }, value) {
+  store.writers.add(running);
+  store.value = replaced(store.value, path, value);
+}
 
 /** What a cell lacks is looked up on its value, so `.map`, `.length` and fields work on it.
  * @type {ProxyHandler<Cell>} */
@@ -129,9 +160,12 @@ export class Cell {
     return new Cell();
   }
 
-  /** @param {unknown} a @param {unknown} b */
+  /** Objects are told apart by identity, and cells that hold anything else by their place.
+   * @param {unknown} a @param {unknown} b */
   static equals(a, b) {
-    return valueOf(a) === valueOf(b);
+    if (!isCell(a) || !isCell(b) || isObject(a.get())) return valueOf(a) === valueOf(b);
+    const [first, second] = [placeBehind(a, true), placeBehind(b, true)];
+    return first.store === second.store && same(first.path.map(String), second.path.map(String));
   }
 
   /** @returns {unknown} */
@@ -146,10 +180,13 @@ export class Cell {
 
   /** @param {unknown} value */
   set(value) {
-    const { store, path } = placeOf(this);
-    store.writers.add(running);
-    store.value = replaced(store.value, path, value);
+    write(placeBehind(this, false), value);
     return this;
+  }
+
+  /** As in `Cell.for(cause).of(value)`. @param {unknown} [value] */
+  of(value) {
+    return new Cell(value);
   }
 
   /** @param {Dictionary} fields */
@@ -160,11 +197,11 @@ export class Cell {
 
   /** @param {unknown[]} items */
   push(...items) {
-    const { store, path } = placeOf(this);
+    const { store, path } = placeBehind(this, true);
     const old = /** @type {unknown[]} */ (valueOf(valueAt(store.value, path)) ?? []);
     const list = old === store.unread ? old : [...old];
     list.push(...items);
-    this.set(list);
+    write({ store, path }, list);
     store.unread = list;
   }
 
@@ -184,7 +221,8 @@ export class Cell {
   }
 
   resolveAsCell() {
-    return this;
+    const { store, path } = placeBehind(this, true);
+    return cellAt(store, path);
   }
 
   toJSON() {
@@ -201,7 +239,9 @@ export class Cell {
  * @param {() => unknown} work */
 export function compute(work) {
   const outer = running;
+  const wasInBody = isInBody;
   running = ++computations;
+  isInBody = false;
   try {
     const value = work();
     if (!(value instanceof Promise)) return value;
@@ -215,6 +255,7 @@ export function compute(work) {
     return store.read();
   } finally {
     running = outer;
+    isInBody = wasInBody;
   }
 }
 

@@ -1,12 +1,12 @@
 // The `commonfabric` module, and the hooks that the compiler's insertions call.
 
-/** @import { Callback, Dictionary, Key, Lazy } from "./types.d.ts" */
+/** @import { Callback, Dictionary, Key, Lazy, Shape } from "./types.d.ts" */
 
 import { lazy } from "./annotations.js";
-import { Cell, compute, inBody, isCell, valueAt, valueOf } from "./cells.js";
+import { asBody, Cell, compute, inBody, isCell, isObject, valueAt, valueOf } from "./cells.js";
 import { admitsUndefined, conform, conformInputs, Stream } from "./conform.js";
 import { tables, variables } from "./names.js";
-import { ANY, fromSchema } from "./shapes.js";
+import { ANY, fromSchema, optionsOf } from "./shapes.js";
 
 export { Cell, Cell as Writable, Stream };
 export const cell = Cell.of;
@@ -25,6 +25,14 @@ class Branch {
   /** @param {() => unknown} evaluate */
   constructor(evaluate) {
     this.evaluate = evaluate;
+  }
+}
+
+/** What a computation threw, kept until something needs its result. */
+class Failure {
+  /** @param {unknown} error */
+  constructor(error) {
+    this.error = error;
   }
 }
 
@@ -53,11 +61,27 @@ export function pattern(...args) {
   const { callback, input, output } = parts("pattern", args);
   /** @param {unknown} [inputs] */
   const instantiate = (inputs = {}) => {
-    const result = callback(conformInputs(input(), inputs, false));
+    const result = asBody(() => callback(conformInputs(input(), inputs, false)));
     return output ? conform(output(), result, false) : result;
   };
   patterns.set(instantiate, { callback, input });
   return Object.assign(instantiate, { asScope: () => instantiate });
+}
+
+/** @param {Shape} shape */
+const needsValue = (shape) =>
+  !admitsUndefined(shape) && optionsOf(shape).every((option) => option.kind !== "any");
+
+/** A function does not run until its argument, and each part given for it, has the value it needs.
+ * @param {Shape} shape @param {unknown} argument */
+function isWaiting(shape, argument) {
+  if (shape.kind !== "object" || !isObject(argument))
+    return argument === undefined && needsValue(shape);
+  for (const [key, field] of shape.fields) {
+    const isEmpty = argument[key] === undefined && key in argument;
+    if (isEmpty && !field.optional && needsValue(field.shape())) return true;
+  }
+  return false;
 }
 
 /** @param {unknown[]} args */
@@ -68,9 +92,7 @@ export function lift(...args) {
     compute(() => {
       const shape = input();
       const argument = conform(shape, given, false);
-      // A function that needs its argument does not run until there is one.
-      const isWaiting = argument === undefined && shape.kind !== "any" && !admitsUndefined(shape);
-      return isWaiting ? undefined : valueOf(callback(argument));
+      return isWaiting(shape, argument) ? undefined : valueOf(callback(argument));
     });
 }
 
@@ -128,6 +150,22 @@ export const hooks = {
   /** @param {() => unknown} evaluate */
   branch: (evaluate) => new Branch(evaluate),
 
+  /** @param {() => unknown} evaluate */
+  attempt(evaluate) {
+    if (!inBody()) return evaluate();
+    try {
+      return evaluate();
+    } catch (error) {
+      return new Failure(error);
+    }
+  },
+
+  /** @param {unknown} attempted */
+  outcome(attempted) {
+    if (attempted instanceof Failure) throw attempted.error;
+    return attempted;
+  },
+
   /** A cell stays a cell if its value is true. @param {unknown} value */
   test: (value) => (isCell(value) && inBody() ? compute(() => value.get()) && value : value),
 
@@ -143,6 +181,13 @@ export const hooks = {
     if (typeof own.key === "function" || typeof own.for === "function") return value;
     return { key: (/** @type {Key[]} */ ...path) => valueAt(value, path), for: () => value };
   },
+
+  /** A computation that returns a cell gives its value, which is still read as a cell.
+   * @param {{ get?: unknown } | undefined} value */
+  readable: (value) => (typeof value?.get === "function" ? value : { get: () => value }),
+
+  /** @param {unknown} value */
+  list: (value) => value ?? (inBody() ? [] : value),
 
   /** @param {unknown} value */
   path: (value) => value ?? (inBody() ? Object.freeze({}) : value),

@@ -4,7 +4,9 @@
 /** @param {string} method @param {unknown} locale @param {object} options @param {string[]} known */
 function requireKnown(method, locale, options, known) {
   const stranger = /^(en(-US)?|default|)$/i.test(String(locale ?? ""))
-    ? Object.keys(options).find((key) => !known.includes(key))
+    ? Object.entries(options).find(
+        ([key, value]) => value !== undefined && !known.includes(key),
+      )?.[0]
     : String(locale);
   if (stranger) throw new RangeError(`${method} does not support \`${stranger}\` in a pattern`);
 }
@@ -102,14 +104,37 @@ function formatTime(date, { hour, minute, second, hour12 = true }) {
   return hour && hour12 ? `${clock} ${hours < 12 ? "AM" : "PM"}` : clock;
 }
 
+/** @type {Record<string, Intl.DateTimeFormatOptions>} */
+const DATE_STYLES = {
+  full: { weekday: "long", year: "numeric", month: "long", day: "numeric" },
+  long: { year: "numeric", month: "long", day: "numeric" },
+  medium: { year: "numeric", month: "short", day: "numeric" },
+  short: { year: "2-digit", month: "numeric", day: "numeric" },
+};
+
+/** @type {Record<string, Intl.DateTimeFormatOptions>} */
+const TIME_STYLES = {
+  medium: { hour: "numeric", minute: "2-digit", second: "2-digit" },
+  short: { hour: "numeric", minute: "2-digit" },
+};
+
+/** Puts the parts that a known style stands for in its place.
+ * @param {Intl.DateTimeFormatOptions} options */
+function spelledOut({ dateStyle, timeStyle, ...rest }) {
+  const date = dateStyle && (DATE_STYLES[dateStyle] ?? { dateStyle });
+  const time = timeStyle && (TIME_STYLES[timeStyle] ?? { timeStyle });
+  return { ...rest, ...date, ...time };
+}
+
 /** @param {string} method @param {string[]} parts The parts to show if none of them is asked for. */
 function defineDateFormat(method, parts) {
-  /** @this {Date} @param {unknown} [locale] @param {Intl.DateTimeFormatOptions} options */
-  function format(locale, options = {}) {
+  /** @this {Date} @param {unknown} [locale] @param {Intl.DateTimeFormatOptions} given */
+  function format(locale, given = {}) {
+    const options = spelledOut(given);
     const zone = options.timeZone === "UTC" ? ["timeZone"] : [];
     requireKnown(method, locale, options, [...DATE_PARTS, ...TIME_PARTS, "hour12", ...zone]);
     if (Number.isNaN(this.getTime())) return "Invalid Date";
-    const usual = parts.some((part) => part in options)
+    const usual = parts.some((part) => Reflect.get(options, part))
       ? []
       : parts.filter((it) => it !== "weekday");
     const forms = { ...options, ...Object.fromEntries(usual.map((part) => [part, "numeric"])) };

@@ -83,3 +83,20 @@ export interface Scope {
 export type Key = string | number;
 export type Dictionary = Record<PropertyKey, unknown>;
 export type Callback = (input?: unknown) => unknown;
+
+export type UrlParts = Record<string, string>;
+
+/** The engine's native functions. Each answers `undefined` to what it cannot parse. */
+export interface Parsers {
+  readUrl(text: string, base: string | undefined): UrlParts | undefined;
+  editUrl(href: string, part: string, text: string): UrlParts | undefined;
+  readQuery(text: string): string[][];
+  writeQuery(pairs: string[][]): string;
+  readUtf8(binary: string, isFatal: boolean): string | undefined;
+}
+
+/** `Uint8Array`, with the base64 methods that the type checker does not know yet. */
+export interface Base64Bytes {
+  new (length: number): Uint8Array & { toBase64(): string };
+  fromBase64(text: string): Uint8Array;
+}

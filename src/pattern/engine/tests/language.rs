@@ -152,6 +152,7 @@ fn text_sorts_and_numbers_and_dates_print_as_in_english() {
           (-1234567.125).toLocaleString('en-US', { style: 'currency', currency: 'USD' }),
           new Date('2024-03-05T15:04Z').toLocaleDateString('en-US', { month: 'short', day: 'numeric' }),
           new Date('2024-03-05T15:04Z').toLocaleString(),
+          new Date('2024-03-05T15:04Z').toLocaleString('en-US', { dateStyle: 'medium', timeStyle: 'short', timeZone: undefined }),
         ]);";
     assert_eq!(
         value(body, json!({})),
@@ -159,7 +160,8 @@ fn text_sorts_and_numbers_and_dates_print_as_in_english() {
             "_z,A,a 9,a 10,b,B,é,f",
             "-$1,234,567.13",
             "Mar 5",
-            "3/5/2024, 3:04:00 PM"
+            "3/5/2024, 3:04:00 PM",
+            "Mar 5, 2024, 3:04 PM"
         ])
     );
 }
