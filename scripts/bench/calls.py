@@ -31,9 +31,6 @@ def start(bench: Bench) -> None:
     # Slow peers leave work for the kernel that would fall on whoever came next.
     slow = {name: actions.pop(name) for name in ["runc", "runsc"] if name in actions}
     race("`bash -c true`, 7,000 files", actions, bench.scaled(500), "bubblewrap")
-    if slow:
-        slow = {"bubblewrap": actions["bubblewrap"]} | slow
-        race("`bash -c true`, OCI runtimes", slow, bench.scaled(100), "bubblewrap")
 
 
 def with_stored_labels(bench: Bench, count: int) -> Daemon:

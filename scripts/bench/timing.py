@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 Action = Callable[[], object]
 # An agent does not call back to back, and the daemon prepares a container in between.
 PAUSE_SECONDS = 0.02
-WARM_UP_ROUNDS = 2
+WARM_UP_ROUNDS = 1
+SLOW = ["runc", "runsc"]
 
 
 def race(
@@ -18,6 +19,17 @@ def race(
     rounds: int,
     baseline: str,
     reset: Action = lambda: None,
+) -> None:
+    """runc and runsc come last, as they leave work for the kernel, and get fewer rounds."""
+    quick = {name: action for name, action in actions.items() if name not in SLOW}
+    take_turns(title, quick, rounds, baseline, reset)
+    for name in [name for name in SLOW if name in actions]:
+        pair = {baseline: actions[baseline], name: actions[name]}
+        take_turns(title, pair, max(1, rounds // 10), baseline, reset)
+
+
+def take_turns(
+    title: str, actions: Mapping[str, Action], rounds: int, baseline: str, reset: Action
 ) -> None:
     """Each round runs every action once, so that a noisy moment falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in actions}

@@ -14,7 +14,8 @@ from .timing import race
 from .workspace import commit, make_tree, make_workspace
 
 READERS = {
-    "git status": "git status --short",
+    # gVisor shows other inode numbers, so its git would rewrite the index for everyone.
+    "git status": "git --no-optional-locks status --short",
     "grep -r": "! grep -r --exclude=.env --exclude-dir=.git absent .",
     "find": "find . -name absent",
 }
