@@ -28,8 +28,6 @@ def start(bench: Bench) -> None:
         "flowlock, 200,000 files": partial(bench.serve(large).shell, "true"),
         "flowlock, 20,000 stored labels": partial(labelled.shell, "true"),
     }
-    # Slow peers leave work for the kernel that would fall on whoever came next.
-    slow = {name: actions.pop(name) for name in ["runc", "runsc"] if name in actions}
     race("`bash -c true`, 7,000 files", actions, bench.scaled(500), "bubblewrap")
 
 
