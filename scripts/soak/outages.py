@@ -21,7 +21,8 @@ from .trial import Skipped, Trial, require, wait_until
 def begin(daemon: Daemon, script: str) -> socket.socket:
     """Starts a call that runs `script` once the host has made `gate/open`."""
     daemon.rig.host("rm -rf gate; mkdir gate")
-    wait = "touch begun; until ls gate | grep -q open; do sleep 0.02; done; rm begun"
+    # The gate is looked up first, as a guard that has been killed would refuse that.
+    wait = "ls gate; touch begun; until ls gate | grep -q open; do sleep 0.02; done; rm begun"
     connection = client.send(daemon.address, {"command": f"{wait}; {script}"})
     staged = daemon.rig.state / "staging"
     wait_until("the call begins", lambda: any(staged.glob("*/upper-0/begun")))
