@@ -87,6 +87,16 @@ fn an_undone_landing_takes_its_labels_with_it_and_brings_back_the_earlier_ones()
 }
 
 #[test]
+fn a_recovery_that_stops_short_of_its_own_record_has_taken_the_labels_back() {
+    let project = project();
+    kill_while_landing(&project, &format!("cat .env; {CHANGES}"));
+    before_each_record(&project, REFUSE);
+    project.run("true");
+    sql(&project, "DROP TRIGGER fault");
+    assert_eq!(stdout(&project.call(&[], "cat a")), "old\n");
+}
+
+#[test]
 fn a_label_stays_if_the_host_has_saved_over_what_half_landed() {
     let project = project();
     kill_while_landing(&project, "cp .env a; touch z");

@@ -40,7 +40,12 @@ pub(crate) fn lock_landing(store: &Store) -> io::Result<Lock> {
 
 fn finish(store: &Store, staging: &Staging) -> io::Result<()> {
     let id = staging.id();
-    let Recovered::Undone { is_whole } = undo_interrupted(staging, store.is_recorded(&id)?)? else {
+    let withdraw = || {
+        if let Err(error) = store.write(|store| store.withdraw_labels(&id)) {
+            tracing::warn!(%error, "the labels of a landing that was undone stay");
+        }
+    };
+    let Recovered::Undone = undo_interrupted(staging, store.is_recorded(&id)?, withdraw)? else {
         return Ok(());
     };
     // Someone may have gone on working in a directory that has now been taken back.
@@ -48,10 +53,5 @@ fn finish(store: &Store, staging: &Staging) -> io::Result<()> {
     fs::create_dir_all(&kept).and_then(|()| fs::rename(&staging.path, &kept))?;
     tracing::warn!(kept = %kept.display(), "an interrupted landing was undone");
     let event = Event::now("landing-undone", json!({"execution": id}))?;
-    Ok(store.write(|store| {
-        if is_whole {
-            store.withdraw_labels(&id)?;
-        }
-        store.append(&Record::Event(event))
-    })?)
+    Ok(store.write(|store| store.append(&Record::Event(event)))?)
 }

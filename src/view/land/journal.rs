@@ -279,21 +279,29 @@ pub(in crate::view) fn has_open_journal(staging: &Path) -> bool {
 pub enum Recovered {
     /// Nothing had begun to land, or all of it had and was recorded.
     Kept,
-    /// If it is not whole, the host still has something that the landing's labels must cover.
-    Undone { is_whole: bool },
+    Undone,
 }
 
 /// Finishes with a landing that its process left open.
-pub fn undo_interrupted(staging: &Staging, was_recorded: bool) -> io::Result<Recovered> {
+pub fn undo_interrupted(
+    staging: &Staging,
+    was_recorded: bool,
+    withdraw_labels: impl FnOnce(),
+) -> io::Result<Recovered> {
     let Some(file) = open_journal(&staging.path) else {
         return Ok(Recovered::Kept);
     };
     let journal = Journal::parse(&fs::read(&file)?)?;
     let recovered = match was_recorded && file.ends_with(JOURNAL) {
         true => Recovered::Kept,
-        false => Recovered::Undone {
-            is_whole: journal.undo(&staging.path)?,
-        },
+        false => {
+            // While the journal is open, so that a kill here leaves this to the next start. If
+            // not all was taken back, the host still has something that the labels must cover.
+            if journal.undo(&staging.path)? {
+                withdraw_labels();
+            }
+            Recovered::Undone
+        }
     };
     journal.close(&staging.path)?;
     Ok(recovered)
