@@ -1,7 +1,7 @@
 //! The single-threaded helper from which every container is forked.
 //!
-//! A fork of a working supervisor would inherit its locks and its memory, withheld bytes included, and
-//! the parent-death signal would follow whichever thread forked it.
+//! A fork of a working supervisor would inherit its locks and its memory, withheld bytes included,
+//! and the parent-death signal would follow whichever thread forked it.
 
 use std::fs;
 use std::io;

@@ -188,7 +188,7 @@ impl Execution<'_> {
                 return Ok(false);
             }
             if let Some(proxy) = proxy.take_if(|_| !knock.is_empty()) {
-                proxy.serve()?;
+                proxy.serve();
             }
             tracker.with(|tracked| {
                 tracked.drain();

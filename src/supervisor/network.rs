@@ -44,8 +44,12 @@ pub(super) struct Proxy {
 }
 
 impl Proxy {
-    pub fn serve(self) -> io::Result<()> {
-        egress::serve(self.listener, Arc::new(self.customs))
+    /// A failure refuses the connection and not the call: connecting may depend on withheld data.
+    pub fn serve(self) {
+        if let Err(error) = egress::serve(self.listener.clone(), Arc::new(self.customs)) {
+            tracing::error!(%error, "the proxy could not be started");
+            let _ = shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+        }
     }
 }
 
